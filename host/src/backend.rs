@@ -1,0 +1,50 @@
+//! The raw interface that the GPU and the simulator both offer.
+
+use crate::{Priority, Program, Properties, Result, arguments::Parameters};
+use cuda_std::launch::Instance;
+use ferrowarp_simulator::Shape;
+use std::time::Duration;
+
+/// A stream, an event or an address on a device.
+pub(crate) type Handle = usize;
+
+/// A launch whose shape has been checked against the kernel and the device.
+pub(crate) struct Launch {
+    pub program: &'static Program,
+    pub instance: &'static Instance,
+    pub shape: Shape,
+    pub parameters: Parameters,
+}
+
+/// Calls take live handles of the same backend, and ranges inside their allocations. All work is
+/// queued on the given stream.
+pub(crate) trait Backend: Send + Sync {
+    fn properties(&self) -> &Properties;
+    fn free_memory(&self) -> Result<usize>;
+    /// The most memory that was allocated at one time since the last call.
+    fn take_peak_memory(&self) -> Result<usize>;
+
+    fn allocate(&self, stream: Handle, bytes: usize) -> Result<Handle>;
+    fn free(&self, stream: Handle, address: Handle);
+    fn fill(&self, stream: Handle, address: Handle, bytes: usize, byte: u8) -> Result<()>;
+    /// Returns once `source` may change.
+    fn upload(&self, stream: Handle, address: Handle, source: &[u8]) -> Result<()>;
+    /// Returns once `target` holds the data.
+    fn download(&self, stream: Handle, address: Handle, target: &mut [u8]) -> Result<()>;
+
+    fn create_stream(&self, priority: Priority) -> Result<Handle>;
+    /// Work that is queued still runs.
+    fn destroy_stream(&self, stream: Handle);
+    fn synchronize(&self, stream: Handle) -> Result<()>;
+
+    fn record(&self, stream: Handle, timed: bool) -> Result<Handle>;
+    fn destroy_event(&self, event: Handle);
+    fn wait(&self, stream: Handle, event: Handle) -> Result<()>;
+    fn synchronize_event(&self, event: Handle) -> Result<()>;
+    /// Both events are timed, and have happened.
+    fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration>;
+
+    /// # Safety
+    /// The parameters meet the kernel's contract.
+    unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()>;
+}

@@ -1,0 +1,28 @@
+//! Devices, memory, streams and typed kernel launches, on a GPU or on the simulator.
+//!
+//! Every handle keeps its device alive and works from any thread, so handles can be dropped in
+//! any order. A [`Buffer`] remembers the stream that last used it, and work on another stream
+//! waits for that one.
+
+mod arguments;
+mod backend;
+mod buffer;
+mod context;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod error;
+mod launch;
+mod matrix;
+mod simulated;
+mod stream;
+
+pub use arguments::{Argument, Arguments};
+pub use buffer::{Buffer, Slice};
+pub use context::{Context, Properties};
+pub use cuda_std::{Level, launch::Kernel};
+#[cfg(feature = "cuda")]
+pub use cust;
+pub use error::{Error, Result};
+pub use launch::{Grid, Program};
+pub use matrix::MatrixView;
+pub use stream::{Event, Priority, Span, Stream};

@@ -1,0 +1,99 @@
+//! Compiles a `no_std` crate of kernels to PTX, from a build script, on stable Rust.
+//!
+//! ```no_run
+//! // build.rs
+//! ferrowarp_builder::embed("kernels");
+//! ```
+//!
+//! A nested cargo compiles the crate to unoptimised LLVM bitcode with rustc's NVPTX back end. The
+//! link step then mends what rustc cannot express, optimises, and emits PTX, through the LLVM
+//! library that ships with the compiler.
+
+mod bitcode;
+mod compiler;
+mod error;
+mod link;
+mod llvm;
+mod mend;
+
+pub use error::Error;
+pub use link::KernelModule;
+
+use compiler::Compiler;
+use error::Context;
+use std::{
+    env,
+    fmt::Write,
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// Compiles the kernel crate at `path` for `include_program!()`, with one module a kernel.
+/// On failure it prints the cause and ends the build script.
+pub fn embed(path: impl AsRef<Path>) {
+    if let Err(error) = CudaBuilder::new(path).write_table() {
+        eprintln!("{error}");
+        std::process::exit(1);
+    }
+}
+
+/// A build of one kernel crate.
+#[derive(Clone, Debug)]
+pub struct CudaBuilder {
+    source: PathBuf,
+    work: Option<PathBuf>,
+}
+
+impl CudaBuilder {
+    /// A build of the crate whose `Cargo.toml` is in the folder `path`.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self { source: path.as_ref().into(), work: None }
+    }
+
+    /// Keeps intermediate files in `path`. The default is `ferrowarp` in cargo's target folder,
+    /// which all profiles share.
+    pub fn work_dir(mut self, path: impl AsRef<Path>) -> Self {
+        self.work = Some(path.as_ref().into());
+        self
+    }
+
+    /// Compiles every kernel to a module of its own, so that a program loads only what it runs.
+    pub fn modules(&self) -> Result<Vec<KernelModule>, Error> {
+        let work = self.work.clone().map_or_else(default_work_dir, Ok)?;
+        fs::create_dir_all(&work).at(&work)?;
+        let lock = work.join("lock");
+        let _lock = fs::File::create(&lock).and_then(|f| f.lock().map(|()| f)).at(&lock)?;
+
+        let compiler = Compiler::find()?;
+        let bitcode = bitcode::compile(&compiler, &self.source, &work)?;
+        let code = fs::read(&bitcode.path).at(&bitcode.path)?;
+        link::modules(llvm::Api::load(&compiler.llvm()?)?, &code, &bitcode.folder.join("ptx"))
+    }
+
+    /// Writes the modules, and a Rust expression that lists them, to `OUT_DIR`.
+    fn write_table(&self) -> Result<(), Error> {
+        let (out, mut table) = (out_dir()?, String::new());
+        let folder = out.join("ptx");
+        if folder.exists() {
+            fs::remove_dir_all(&folder).at(&folder)?;
+        }
+        fs::create_dir(&folder).at(&folder)?;
+        for KernelModule { symbol, ptx } in self.modules()? {
+            let path = folder.join(&symbol).with_extension("ptx");
+            fs::write(&path, ptx).at(&path)?;
+            writeln!(table, "({symbol:?}, include_str!({path:?})),").expect("a string grows");
+        }
+        let path = out.join("kernels.rs");
+        fs::write(&path, format!("&[\n{table}]\n")).at(&path)
+    }
+}
+
+fn out_dir() -> Result<PathBuf, Error> {
+    env::var_os("OUT_DIR").map(PathBuf::from).ok_or(Error::NoBuildScript)
+}
+
+fn default_work_dir() -> Result<PathBuf, Error> {
+    let out = out_dir()?;
+    let target = out.ancestors().find(|folder| folder.join(".rustc_info.json").exists());
+    Ok(target.unwrap_or(&out).join("ferrowarp"))
+}

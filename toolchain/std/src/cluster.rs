@@ -1,0 +1,130 @@
+//! Clusters: blocks that run at the same time and write each other's shared memory. Hopper only.
+
+use crate::{Shared, shared::Arena, view::Access};
+use bytemuck::Pod;
+#[cfg(not(target_os = "cuda"))]
+use ferrowarp_simulator::{copy::Packet, memory::in_peer, transaction};
+#[cfg(target_os = "cuda")]
+use {crate::shared::address, core::arch::asm};
+
+/// Waits for every thread of the cluster. What each wrote before, all can read after.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn sync() {
+    cfg_select! {
+        // SAFETY: a barrier touches no memory.
+        target_os = "cuda" => unsafe { asm!("barrier.cluster.arrive; barrier.cluster.wait;") },
+        _ => ferrowarp_simulator::sync::cluster(),
+    }
+}
+
+/// A transaction barrier (`mbarrier`) in shared memory. It goes through phases, even and odd in
+/// turn. A phase ends once its arrivals are in, and the bytes that they announced.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier(Shared<u64>);
+
+/// Several [`Barrier`]s in a row.
+#[derive(Clone, Copy, Debug)]
+pub struct Barriers(Shared<u64>);
+
+impl Barriers {
+    /// Takes `count` barriers of 8 bytes each from `arena`.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn new(arena: &mut Arena, count: usize) -> Self {
+        Self(arena.take(count))
+    }
+
+    /// Barrier `index`.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn at(self, index: usize) -> Barrier {
+        Barrier(self.0.part(index, 1))
+    }
+}
+
+// SAFETY, for this impl: each instruction touches only the barrier and the given element.
+impl Barrier {
+    /// Starts the first phase. One thread calls this, and a [`sync`] follows before any use.
+    #[inline]
+    pub fn init(self, arrivals: u32) {
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                let barrier = address(self.0.as_ptr());
+                asm!("mbarrier.init.shared.b64 [{}], {};", in(reg32) barrier, in(reg32) arrivals);
+            },
+            _ => transaction::init(self.0.as_ptr(), arrivals),
+        }
+    }
+
+    /// Arrives, and makes the phase wait for `bytes` more.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn arrive_expecting(self, bytes: usize) {
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                asm!(
+                    "mbarrier.arrive.expect_tx.shared.b64 _, [{}], {};",
+                    in(reg32) address(self.0.as_ptr()),
+                    in(reg32) bytes as u32,
+                );
+            },
+            _ => transaction::arrive(self.0.as_ptr(), bytes),
+        }
+    }
+
+    /// Waits for the end of the phase that is `odd` or even. Its bytes can then be read.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[allow(named_asm_labels, reason = "braces scope a PTX label")]
+    pub fn wait(self, odd: bool) {
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                asm!(
+                    "{{ .reg .pred done; again:",
+                    "mbarrier.try_wait.parity.shared.b64 done, [{}], {};",
+                    "@!done bra again; }}",
+                    in(reg32) address(self.0.as_ptr()),
+                    in(reg32) u32::from(odd),
+                );
+            },
+            _ => transaction::wait(self.0.as_ptr(), odd),
+        }
+    }
+
+    /// Sends 16 bytes to block `peer` of the cluster, without waiting. They go to that block's
+    /// element `index` of `target`, and count towards that block's copy of this barrier.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn send<T: Pod>(self, peer: usize, target: Shared<T>, index: usize, value: T) {
+        const { assert!(size_of::<T>() == 16) };
+        // The access is the peer's: it counts as made by whoever waits on the barrier there.
+        let target = target.element(index, Access::Atomic);
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                let [a, b, c, d]: [u32; 4] = bytemuck::cast(value);
+                let in_peer = |mut own: u32| {
+                    asm!(
+                        "mapa.shared::cluster.u32 {0}, {0}, {1};",
+                        inout(reg32) own,
+                        in(reg32) peer as u32,
+                        options(pure, nomem),
+                    );
+                    own
+                };
+                asm!(
+                    "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32",
+                    "[{}], {{{}, {}, {}, {}}}, [{}];",
+                    in(reg32) in_peer(address(target)),
+                    in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d,
+                    in(reg32) in_peer(address(self.0.as_ptr())),
+                    options(nomem),
+                );
+            },
+            _ => {
+                let packet = unsafe { Packet::new(in_peer(target, peer), value) };
+                transaction::send(in_peer(self.0.as_ptr(), peer), packet);
+            }
+        }
+    }
+}
