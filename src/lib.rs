@@ -1,1 +1,3 @@
 //! Dense linear algebra on NVIDIA GPUs.
+
+pub mod io;

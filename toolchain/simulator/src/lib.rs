@@ -6,6 +6,7 @@
 
 pub mod copy;
 mod fault;
+pub mod hopper;
 mod launch;
 mod machine;
 pub mod memory;

@@ -29,6 +29,7 @@ macro_rules! check {
 pub mod atomic;
 pub mod cluster;
 pub mod copy;
+pub mod hopper;
 pub mod launch;
 mod matrix;
 pub mod mma;

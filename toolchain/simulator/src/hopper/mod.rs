@@ -1,0 +1,1 @@
+//! Hopper's bulk copies (TMA) and warpgroup products (`wgmma`).
