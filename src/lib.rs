@@ -1,3 +1,34 @@
-//! Dense linear algebra on NVIDIA GPUs.
+//! Dense linear algebra on NVIDIA GPUs, with every kernel written in Rust.
+//!
+//! ```
+//! use ferrowarp::{Device, ndarray::array};
+//!
+//! let gpu = Device::auto()?; // the simulator where there is no GPU
+//! let a = array![[1.0, 2.0], [3.0, 4.0]];
+//! assert_eq!(gpu.matmul(&a, &array![1.0, 2.0])?, array![5.0, 11.0]);
+//! # Ok::<(), ferrowarp::Error>(())
+//! ```
+//!
+//! Every call takes `ndarray` arrays of any layout, or [`DeviceArray`]s, which chain without
+//! copies. A result lies where the last operand does.
 
+mod add;
+mod array;
+mod device;
+mod error;
 pub mod io;
+mod matmul;
+mod operand;
+mod queue;
+mod tuning;
+
+pub use array::DeviceArray;
+pub use cuda_std::Real;
+pub use device::Device;
+pub use error::{Error, Result};
+pub use ferrowarp_host::{self as host, Level};
+pub use ferrowarp_kernels as kernels;
+pub use ndarray;
+pub use operand::{Operand, VectorOrMatrix};
+pub use queue::PROGRAM;
+pub use tuning::Tuning;

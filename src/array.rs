@@ -1,0 +1,138 @@
+//! Arrays in device memory.
+
+use crate::{Device, Result, VectorOrMatrix};
+use bytemuck::Pod;
+use ferrowarp_host::{Buffer, MatrixView};
+use ndarray::{Array, ArrayRef, Dimension, IntoDimension, Ix2, ShapeBuilder};
+use std::fmt;
+
+/// A dense array on a device, which it keeps open.
+///
+/// ```
+/// use ferrowarp::{Device, ndarray::array};
+///
+/// let gpu = Device::auto()?;
+/// let a = gpu.upload(&array![[1.0, 1.0], [0.0, 1.0]])?;
+/// let cube = gpu.matmul(&a, &gpu.matmul(&a, &a)?)?;
+/// assert_eq!(cube.download()?, array![[1.0, 3.0], [0.0, 1.0]]);
+/// # Ok::<(), ferrowarp::Error>(())
+/// ```
+pub struct DeviceArray<T, D> {
+    device: Device,
+    buffer: Buffer<T>,
+    dim: D,
+    /// Only ever set for a matrix.
+    column_major: bool,
+}
+
+impl Device {
+    /// A copy of `array` on the device.
+    pub fn upload<T: Pod, D: Dimension>(
+        &self,
+        array: &ArrayRef<T, D>,
+    ) -> Result<DeviceArray<T, D>> {
+        let column_major =
+            array.ndim() == 2 && !array.is_standard_layout() && array.t().is_standard_layout();
+        let mut uploaded = DeviceArray { column_major, ..self.allocate(array.raw_dim())? };
+        let rows = if column_major { array.t() } else { array.view() };
+        let rows = rows.as_standard_layout();
+        let elements = rows.as_slice().expect("the layout is standard");
+        self.queue().stream.upload_into(elements, &mut uploaded.buffer, 0)?;
+        Ok(uploaded)
+    }
+
+    /// An array of zeros on the device.
+    pub fn zeros<T: Pod, S: IntoDimension>(&self, shape: S) -> Result<DeviceArray<T, S::Dim>> {
+        let mut array = self.allocate(shape)?;
+        self.queue().stream.fill_bytes(&mut array.buffer, 0)?;
+        Ok(array)
+    }
+
+    /// A row-major array of arbitrary values.
+    pub(crate) fn allocate<T: Pod, S: IntoDimension>(
+        &self,
+        shape: S,
+    ) -> Result<DeviceArray<T, S::Dim>> {
+        let dim = shape.into_dimension();
+        let buffer = self.queue().stream.allocate(dim.size_checked().unwrap_or(usize::MAX))?;
+        Ok(DeviceArray { device: self.clone(), buffer, dim, column_major: false })
+    }
+}
+
+impl<T: Pod, D: Dimension> DeviceArray<T, D> {
+    /// A copy on the host, once the work that writes the array is done.
+    pub fn download(&self) -> Result<Array<T, D>> {
+        let elements = self.device.queue().stream.download(&self.buffer)?;
+        let shape = self.dim.clone().set_f(self.column_major);
+        Ok(Array::from_shape_vec(shape, elements).expect("the buffer has the array's size"))
+    }
+
+    /// The device that holds the array.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.dim.slice()
+    }
+
+    /// The shape in `ndarray`'s form.
+    pub fn raw_dim(&self) -> D {
+        self.dim.clone()
+    }
+
+    /// Whether the buffer holds a matrix column by column. Any other array is in row-major order.
+    pub fn is_column_major(&self) -> bool {
+        self.column_major
+    }
+
+    /// The elements, without gaps, for a kernel of your own or for `cust`.
+    pub fn buffer(&self) -> &Buffer<T> {
+        &self.buffer
+    }
+
+    /// The elements, for a kernel that writes them.
+    pub fn buffer_mut(&mut self) -> &mut Buffer<T> {
+        &mut self.buffer
+    }
+
+    pub(crate) fn into_buffer(self) -> Buffer<T> {
+        self.buffer
+    }
+
+    /// An array of the same shape and order, with arbitrary values.
+    pub(crate) fn allocate_like(&self) -> Result<Self> {
+        Ok(Self { column_major: self.column_major, ..self.device.allocate(self.raw_dim())? })
+    }
+
+    /// The array as a matrix whose rows are its first axis.
+    pub(crate) fn flat_matrix(&self) -> MatrixView<'_, T> {
+        let (&rows, rest) = self.shape().split_first().unwrap_or((&1, &[]));
+        let (elements, columns) = (self.buffer.as_slice(), rest.iter().product());
+        match self.column_major {
+            true => elements.matrix(columns, rows, rows.max(1)).t(),
+            false => elements.matrix(rows, columns, columns.max(1)),
+        }
+    }
+}
+
+impl<T: Pod, D: VectorOrMatrix> DeviceArray<T, D> {
+    /// The array as a kernel's `Matrix`. A vector is one column.
+    pub fn matrix(&self) -> MatrixView<'_, T> {
+        self.flat_matrix()
+    }
+}
+
+impl<T: Pod> DeviceArray<T, Ix2> {
+    /// The transpose, without moving an element.
+    pub fn reversed_axes(self) -> Self {
+        Self { dim: Ix2(self.dim[1], self.dim[0]), column_major: !self.column_major, ..self }
+    }
+}
+
+impl<T: Pod, D: Dimension> fmt::Debug for DeviceArray<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("DeviceArray").field(&self.shape()).field(&self.device).finish()
+    }
+}

@@ -1,0 +1,124 @@
+//! The device that calls run on.
+
+use crate::{Error, Level, Result, Tuning, queue::Queue};
+use ferrowarp_host::{Context, Priority, Properties, Stream};
+
+/// Roughly how many multiply-adds the simulator makes in a minute.
+const SIMULATED_PER_MINUTE: f64 = 6e9;
+
+/// The longest job that the simulator takes without having been asked for.
+const PATIENCE_MINUTES: f64 = 3.0;
+
+/// A GPU or the simulator. Clones share it, and any thread may use it.
+///
+/// ```
+/// let device = ferrowarp::Device::auto()?;
+/// println!("running on {}", device.properties().name);
+/// # Ok::<(), ferrowarp::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    context: Context,
+    /// For bulk work that runs beside a critical path on the main stream.
+    background: Stream,
+    level: Level,
+    tuning: Tuning,
+    refuses_long_jobs: bool,
+}
+
+impl Device {
+    /// Opens GPU number `ordinal`.
+    pub fn gpu(ordinal: u32) -> Result<Self> {
+        Self::new(Context::gpu(ordinal)?)
+    }
+
+    /// A new simulated device, which runs the same kernels on the CPU, however long they take.
+    pub fn simulator() -> Self {
+        Self::new(Context::simulator()).expect("a simulated stream can always be made")
+    }
+
+    /// GPU 0, or the simulator where there is no driver or no GPU. A driver that fails is an error.
+    /// A simulator chosen this way refuses long jobs with [`Error::TooSlow`].
+    pub fn auto() -> Result<Self> {
+        match Context::gpu(0) {
+            Err(error) if error.is_absence() => {
+                Ok(Self { refuses_long_jobs: true, ..Self::simulator() })
+            }
+            context => Self::new(context?),
+        }
+    }
+
+    /// The library on an open context.
+    pub fn new(context: Context) -> Result<Self> {
+        Ok(Self {
+            background: context.new_stream(Priority::Low)?,
+            level: context.properties().level,
+            tuning: Tuning::default(),
+            refuses_long_jobs: false,
+            context,
+        })
+    }
+
+    /// The same device, using no kernels above the tier `level`.
+    pub fn with_tier(self, level: Level) -> Self {
+        Self { level: level.min(self.properties().level), ..self }
+    }
+
+    /// The same device with other thresholds.
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
+    }
+
+    /// The tier of the kernels in use.
+    pub fn tier(&self) -> Level {
+        self.level
+    }
+
+    /// The thresholds in use.
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    /// What the device is and can do.
+    pub fn properties(&self) -> &Properties {
+        self.context.properties()
+    }
+
+    /// Whether this is the simulator.
+    pub fn is_simulator(&self) -> bool {
+        self.context.is_simulator()
+    }
+
+    /// The layer below, for kernels of your own. Every call's work ends on its main stream.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Waits for all work queued so far. Calls that return device arrays do not.
+    pub fn synchronize(&self) -> Result<()> {
+        Ok(self.context.stream().synchronize()?)
+    }
+
+    pub(crate) fn queue(&self) -> Queue<'_> {
+        Queue { device: self, stream: self.context.stream() }
+    }
+
+    pub(crate) fn background(&self) -> Queue<'_> {
+        Queue { device: self, stream: &self.background }
+    }
+
+    /// Refuses a job of about `multiply_adds` where nobody meant to wait for it.
+    pub(crate) fn admit(&self, multiply_adds: f64) -> Result<()> {
+        let minutes = multiply_adds / SIMULATED_PER_MINUTE;
+        if self.refuses_long_jobs && minutes > PATIENCE_MINUTES {
+            return Err(Error::TooSlow { minutes: minutes.round() as u64 });
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Device").field(&self.properties().name).field(&self.level).finish()
+    }
+}
