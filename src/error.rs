@@ -19,6 +19,33 @@ pub enum Error {
         /// The shape of each operand.
         shapes: Vec<Vec<usize>>,
     },
+    /// An operand holds an infinity or a NaN, or the answer is too large for its type.
+    #[error("{what} is not finite")]
+    NotFinite {
+        /// `the matrix`, `the right-hand side` or `the answer`.
+        what: &'static str,
+    },
+    /// A pivot is exactly zero.
+    #[error("the matrix is singular: pivot {pivot} is zero, counting from 0")]
+    Singular {
+        /// The first such pivot.
+        pivot: usize,
+    },
+    /// Rounding alone could make the matrix singular, so no digit of an answer can be trusted.
+    #[error(
+        "the matrix is singular to working precision: its reciprocal condition number is \
+         {rcond:.1e} after scaling"
+    )]
+    IllConditioned {
+        /// The estimate, which is below the unit roundoff.
+        rcond: f64,
+    },
+    /// Elimination lost too many digits, and refinement did not win them back.
+    #[error("the answer is inaccurate: its backward error stays at {backward_error:.1e}")]
+    Inaccurate {
+        /// The least that was reached.
+        backward_error: f64,
+    },
     /// [`Device::auto`](crate::Device::auto) chose the simulator, and the job is too large for it.
     #[error(
         "there is no GPU, and the simulator would take about {minutes} minutes: to wait for it, \
@@ -34,6 +61,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the numbers themselves allow no trustworthy answer, as opposed to a wrong call or
+    /// trouble with the device.
+    pub fn is_numerical(&self) -> bool {
+        use Error::*;
+        matches!(
+            self,
+            NotFinite { .. } | Singular { .. } | IllConditioned { .. } | Inaccurate { .. }
+        )
+    }
+
     pub(crate) fn shape(operation: &'static str, need: &'static str, shapes: &[&[usize]]) -> Self {
         Self::Shape { operation, need, shapes: shapes.iter().map(|shape| shape.to_vec()).collect() }
     }

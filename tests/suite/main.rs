@@ -1,3 +1,38 @@
-//! Entry point.
+//! The test suite: one binary that runs on the simulator, and on every tier of the GPU if there is
+//! one. `harness` says how a module lists its tests.
 
-fn main() {}
+#[macro_use]
+mod harness;
+#[allow(dead_code)]
+mod data;
+#[allow(dead_code)]
+mod oracle;
+
+mod add;
+mod batch;
+mod cli;
+mod files;
+mod kernels;
+mod matmul;
+mod streaming;
+mod transfer;
+
+use libtest_mimic::Arguments;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let modules = [
+        ("add", add::tests()),
+        ("batch", batch::tests()),
+        ("cli", cli::tests()),
+        ("files", files::tests()),
+        ("kernels", kernels::tests()),
+        ("matmul", matmul::tests()),
+        ("streaming", streaming::tests()),
+        ("transfer", transfer::tests()),
+    ];
+    let trials = modules
+        .into_iter()
+        .flat_map(|(module, tests)| tests.into_iter().flat_map(move |test| test.trials(module)));
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}

@@ -1,0 +1,7 @@
+//! Batches of small matrices.
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests! {}
+}

@@ -1,0 +1,7 @@
+//! The command line.
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests! {}
+}

@@ -1,0 +1,7 @@
+//! Reading and writing files.
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests! {}
+}

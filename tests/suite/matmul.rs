@@ -1,0 +1,7 @@
+//! Matrix products.
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    tests! {}
+}
