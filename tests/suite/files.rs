@@ -1,7 +1,0 @@
-//! Reading and writing files.
-
-use crate::harness::Test;
-
-pub fn tests() -> Vec<Test> {
-    tests! {}
-}
