@@ -49,15 +49,14 @@ impl Queue<'_> {
         Ok(unsafe { self.stream.launch_unchecked(&PROGRAM, kernel, grid, arguments) }?)
     }
 
-    /// `target = source`.
+    /// `target = source`, with zeros where `target` is larger.
     pub fn copy<T: Real>(self, source: MatrixView<T>, target: MatrixView<T>) -> Result<()> {
-        assert_eq!((source.rows(), source.columns()), (target.rows(), target.columns()));
         if !target.is_row_major() {
             return self.copy(source.t(), target.t());
         }
         let [down, across] =
             [target.rows(), target.columns()].map(|n| n.div_ceil(vector::COPY_TILE));
-        // SAFETY: the shapes agree, and the grid covers them.
+        // SAFETY: the grid covers the target.
         unsafe { self.launch(vector::copy::<T>(), Grid::blocks(down * across), (source, target)) }
     }
 }

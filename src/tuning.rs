@@ -6,10 +6,46 @@
 pub struct Tuning {
     /// A product takes large tiles once they fill the multiprocessors to this percentage.
     pub large_tile_fill: usize,
+    /// The columns of one panel of LU, up to 128.
+    pub panel_columns: usize,
+    /// The threads that a block of a panel prefers: 128 or 256.
+    pub panel_threads: usize,
+    /// A panel of up to this many rows goes to a single block.
+    pub panel_solo_rows: usize,
+    /// The rows that each block of a panel's cluster takes at the least.
+    pub panel_cluster_block_rows: usize,
+    /// The most blocks in a panel's cluster. A taller panel takes a cooperative grid.
+    pub panel_cluster_blocks: usize,
+    /// The rows that each block of a panel's cooperative grid takes at the least.
+    pub panel_grid_block_rows: usize,
+    /// The most blocks in a panel's cooperative grid. A taller panel goes column by column.
+    pub panel_grid_blocks: usize,
+    /// From each of these heights on, LU's blocks are twice as wide, for deeper products.
+    pub wide_block_rows: [usize; 3],
+    /// An update of this many elements or more runs beside the next panel.
+    pub look_ahead_elements: usize,
+}
+
+impl Tuning {
+    /// `panel_columns`, within what the kernels take.
+    pub(crate) fn panel_width(&self) -> usize {
+        self.panel_columns.clamp(1, ferrowarp_kernels::lu::PANEL_WIDTH).next_multiple_of(4)
+    }
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { large_tile_fill: 90 }
+        Self {
+            large_tile_fill: 90,
+            panel_columns: 128,
+            panel_threads: 128,
+            panel_solo_rows: 256,
+            panel_cluster_block_rows: 128,
+            panel_cluster_blocks: 16,
+            panel_grid_block_rows: 256,
+            panel_grid_blocks: usize::MAX,
+            wide_block_rows: [6000, 12000, 24000],
+            look_ahead_elements: 700 * 700,
+        }
     }
 }

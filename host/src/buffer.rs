@@ -174,6 +174,11 @@ pub struct Slice<'a, T> {
 }
 
 impl<T: Pod> Slice<'_, T> {
+    /// A slice of no buffer, for a parameter that a launch does not use.
+    pub fn empty() -> Self {
+        Self { allocation: None, address: align_of::<T>(), len: 0, element: PhantomData }
+    }
+
     /// The number of elements.
     pub fn len(self) -> usize {
         self.len

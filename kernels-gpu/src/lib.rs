@@ -5,5 +5,6 @@
 
 #![no_std]
 
+pub mod lu;
 pub mod matmul;
 pub mod vector;

@@ -9,11 +9,13 @@ const THREADS: usize = 256;
 const PASSES: usize = COPY_TILE * COPY_TILE / THREADS;
 const PITCH: usize = COPY_TILE + 1;
 
-/// `target = source`, for any strides. A warp writes along a row of `target`. Where `source` runs
-/// the other way, the square turns in shared memory, so that the reads are coalesced too.
+/// `target = source`, for any strides, with zeros where `target` is larger.
+///
+/// A warp writes along a row of `target`. Where `source` runs the other way, the square turns in
+/// shared memory, so that the reads are coalesced too.
 ///
 /// # Safety
-/// The two have one shape and do not overlap, and there is a block for every square begun.
+/// The two do not overlap, and there is a block for every square of `target` begun.
 #[kernel(threads = THREADS, shared = shared::bytes::<T>(COPY_TILE * PITCH), instances(T = [f32, f64]))]
 pub unsafe fn copy<T: Real>(source: Matrix<T>, target: Matrix<T>) {
     let across = target.columns().div_ceil(COPY_TILE) as u32;

@@ -1,0 +1,151 @@
+//! Solving with a small lower triangle, by true substitution: no block is inverted.
+
+use super::{PANEL_WIDTH, pivot::Divisor, swaps::Swaps};
+use crate::matmul::{Fragment, PADDING, load_tile, pipeline};
+use core::array;
+use cuda_std::{Hopper, Portable, prelude::*};
+
+/// The unknowns that one [`substitute`] finds in each column.
+pub const STEP: usize = 16;
+
+const THREADS: usize = 256;
+
+/// What a warp updates at a time: `STEP` x 32.
+type Part<T> = Fragment<T, STEP, 16>;
+
+/// The largest order that [`swap_and_solve`] takes. The portable tier has 64 KB of shared memory.
+pub const fn largest_triangle<T: Real, H: Tier>() -> usize {
+    if H::HOPPER || !T::DOUBLE { 128 } else { 64 }
+}
+
+/// The columns of one block of [`swap_and_solve`].
+pub const fn strip_columns<T: Real>() -> usize {
+    Swaps::strip::<T>(THREADS)
+}
+
+const fn stages<H: Tier>() -> usize {
+    if H::HOPPER { 3 } else { 2 }
+}
+
+const fn shared_bytes<T: Real, H: Tier>() -> usize {
+    let row = stages::<H>() * (STEP + PADDING) + strip_columns::<T>() + PADDING;
+    Swaps::SHARED_BYTES + shared::bytes::<T>(largest_triangle::<T, H>() * row)
+}
+
+/// Swaps row k of `left` and `right` with row `pivots[k] - first`, for each k in turn. Then
+/// overwrites the first rows of `right` with their solution by the lower triangle of `l`, whose
+/// diagonal counts as ones if `UNIT`.
+///
+/// # Safety
+/// `l` is square, no larger than [`largest_triangle`], and overlaps neither of the others. There is
+/// a block for each strip begun of `right`, then of `left`. If there are pivots, they name rows
+/// from their own on, and both matrices have aligned rows of whole chunks.
+#[kernel(
+    threads = THREADS,
+    resident = 2,
+    tier = H,
+    shared = shared_bytes::<T, H>(),
+    instances(T = [f32, f64], H = [Portable, Hopper], UNIT = [true, false]),
+)]
+pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
+    pivots: Global<u32>,
+    first: u32,
+    left: Matrix<T>,
+    right: Matrix<T>,
+    l: Matrix<T>,
+) {
+    let (width, order) = (strip_columns::<T>(), largest_triangle::<T, H>());
+    let (column, of_right) =
+        (thread::block_rank() * width, right.columns().next_multiple_of(width));
+    let strip = match column.checked_sub(of_right) {
+        None => right.clip(0, column, usize::MAX, width),
+        Some(column) => left.clip(0, column, usize::MAX, width),
+    };
+    // SAFETY: the attribute asks for these pieces, and barriers part their writes and reads.
+    let mut arena = unsafe { shared::Arena::new() };
+    let swaps = Swaps::new(&mut arena);
+    let x = arena.tile(order, width, width + PADDING);
+    let l_tiles = arena.tile(stages::<H>() * order, STEP, STEP + PADDING);
+
+    for start in thread::stride(0, if UNIT { pivots.len() } else { 0 }, PANEL_WIDTH) {
+        let (count, k) = (PANEL_WIDTH.min(pivots.len() - start), thread::rank());
+        if k < PANEL_WIDTH {
+            let pivot =
+                if k < count { pivots.read(start + k) - first - start as u32 } else { k as u32 };
+            swaps.pivots.write(k, pivot);
+        }
+        thread::sync_threads();
+        swaps.plan(count);
+        thread::sync_threads();
+        swaps.apply(strip.corner(start, 0));
+        thread::sync_threads();
+    }
+    if column >= of_right || l.rows() == 0 {
+        return;
+    }
+
+    let (b, steps) = (strip.clip(0, 0, l.rows(), width), l.rows().div_ceil(STEP));
+    load_tile::<H, T>(x, b, THREADS);
+    pipeline::<H>(
+        stages::<H>(),
+        steps,
+        |step, stage| {
+            let tile = l_tiles.block(stage * order, 0, order, STEP);
+            load_tile::<H, T>(tile, l.corner(0, step * STEP), THREADS);
+        },
+        |step, stage| {
+            let (top, rows) = (step * STEP, (steps - step) * STEP);
+            let l = l_tiles.block(stage * order + top, 0, rows, STEP);
+            substitute::<T, H, UNIT>(l, x.block(top, 0, rows, width));
+        },
+    );
+    thread::sync_threads();
+    for_each_part(steps * STEP, width, |row, column| {
+        Part::from_chunks(|i, j| x.read_chunk(row + i, column + j)).store(b.corner(row, column));
+    });
+}
+
+/// Solves for the first [`STEP`] rows of `x` with the triangle on top of `l`, and takes their part
+/// out of the other rows. Those are a multiple of `STEP`, and if there are any the columns are one
+/// of 32. A barrier must come before and after.
+pub fn substitute<T: Real, H: Tier, const UNIT: bool>(l: Tile<T>, x: Tile<T>) {
+    let column = thread::rank();
+    if column < x.columns() {
+        let entry = |i, k: usize| l.read_chunk(i, k / T::CHUNK * T::CHUNK)[k % T::CHUNK];
+        let diagonal: [_; STEP] = array::from_fn(|k| Divisor::new(l.read(k, k)));
+        let mut own: [T; STEP] = array::from_fn(|i| x.read(i, column));
+        for k in 0..STEP {
+            if !UNIT {
+                own[k] = diagonal[k].divide(own[k]);
+            }
+            for i in 0..STEP {
+                if i > k {
+                    own[i] = (-entry(i, k)).mul_add(own[k], own[i]);
+                }
+            }
+        }
+        for i in 0..STEP {
+            x.write(i, column, own[i]);
+        }
+    }
+    thread::sync_threads();
+    for_each_part(x.rows() - STEP, x.columns(), |row, column| {
+        let target = x.block(STEP + row, column, STEP, Part::<T>::COLUMNS);
+        let mut part = Part::from_chunks(|i, j| target.read_chunk(i, j));
+        let solved = x.block(0, column, STEP, Part::<T>::COLUMNS);
+        part.subtract_product::<H>(l.block(STEP + row, 0, STEP, STEP), solved);
+        part.for_each(|i, j, chunk| target.write_chunk(i, j, chunk));
+    });
+}
+
+/// Deals the parts of a `rows` x `columns` matrix to the warps.
+fn for_each_part(rows: usize, columns: usize, mut visit: impl FnMut(usize, usize)) {
+    let (down, across) = ((rows / STEP) as u32, (columns / Part::<f32>::COLUMNS) as u32);
+    for part in thread::stride(warp::rank(), (down * across) as usize, warp::count()) {
+        let (row, column) = match down {
+            1 => (0, part),
+            _ => ((part as u32 / across) as usize, (part as u32 % across) as usize),
+        };
+        visit(row * STEP, column * Part::<f32>::COLUMNS);
+    }
+}
