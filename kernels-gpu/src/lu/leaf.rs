@@ -69,9 +69,10 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
                 let step = first + column;
                 self.bid(&offer, team.own_bid(step), width);
                 let winner = team.winner(step, width);
-                record(step, winner.candidate());
+                let pivot = winner.candidate();
                 self.eliminate(winner, step, width, |r, x| slab.write(own(r), column, x));
                 offer = self.offer::<H>();
+                record(step, pivot);
             }
         }
         for column in steps..WIDTH {
@@ -116,7 +117,8 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
 
     /// One step. `finish` gets each row's final entry in this column: of L below the pivot, else of U.
     fn eliminate(&mut self, pivot: Bid<T>, step: usize, width: usize, finish: impl Fn(usize, T)) {
-        let vacated = pivot.candidate().position;
+        // The next search waits for the first chunk, so it is read before the division branches.
+        let (vacated, first_chunk) = (pivot.candidate().position, pivot.row_chunk(0));
         let mut multipliers =
             pivot.divisor().multipliers::<ROWS>(array::from_fn(|r| self.rows[r][0]));
         for r in 0..ROWS {
@@ -128,7 +130,7 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
             multipliers[r] = if retired { T::ZERO } else { multipliers[r] };
         }
         for index in 0..width / T::CHUNK {
-            let above = pivot.row_chunk(index);
+            let above = if index == 0 { first_chunk } else { pivot.row_chunk(index) };
             for e in 0..T::CHUNK {
                 let j = index * T::CHUNK + e;
                 for r in 0..ROWS {

@@ -188,9 +188,11 @@ impl<T: Real> PivotRows<T> {
         let width = self.sources.len();
         let columns = self.a.columns().next_multiple_of(width);
         self.each_chunk(thread::rank(), thread::count(), |k, source, j| {
-            if j < columns {
-                let source = self.a.run(source, j, if j < self.a.columns() { T::CHUNK } else { 0 });
-                copy::start::<H, T, T::Chunk>(self.top.run(k, j, T::CHUNK).cast(), source);
+            let target = self.top.run(k, j, T::CHUNK).cast();
+            if j < self.a.columns() {
+                copy::start::<H, T, T::Chunk>(target, self.a.run(source, j, T::CHUNK));
+            } else if j < columns {
+                target.write(0, T::chunk(|_| T::ZERO));
             }
         });
         copy::commit::<H>();

@@ -1,7 +1,11 @@
 //! Choosing a pivot, and dividing by it.
 
 use bytemuck::{Pod, Zeroable};
+use core::hint::cold_path;
 use cuda_std::prelude::*;
+
+/// The bits of a lane's number.
+const LANE: u32 = 31;
 
 /// The position of a row that can no longer be a pivot.
 pub const RETIRED: u32 = u32::MAX;
@@ -11,9 +15,9 @@ pub const RETIRED: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(16))]
 pub struct Candidate {
-    /// The high word of the magnitude plus one, so that zero can mean no row at all.
-    high: u32,
-    low: u32,
+    /// The high word of the magnitude plus 32, so that zero can mean no row at all.
+    pub(crate) high: u32,
+    pub(crate) low: u32,
     /// Where the swaps so far would have put the row.
     pub(crate) position: u32,
     /// Where the row lies in memory.
@@ -30,7 +34,7 @@ impl Candidate {
     #[inline]
     pub(crate) fn new<T: Real>(value: T, position: u32, source: u32) -> Self {
         let [high, low] = value.magnitude_bits();
-        Self { high: if position == RETIRED { 0 } else { high + 1 }, low, position, source }
+        Self { high: if position == RETIRED { 0 } else { high + LANE + 1 }, low, position, source }
     }
 
     #[inline]
@@ -44,18 +48,24 @@ impl Candidate {
         if other.beats(self) { other } else { self }
     }
 
-    /// The lane with the best candidate of the warp. The high words alone nearly always decide.
+    /// The lane with the best candidate of the warp.
+    ///
+    /// The leading bits nearly always decide, so they share a word with the lane. Ties show when
+    /// the last of the leaders is not the first.
     #[inline]
     pub(crate) fn best_lane<H: Tier>(self) -> usize {
-        let mut best = (warp::max::<H>(self.high) == self.high) & (self.high != 0);
-        let mut lanes = warp::ballot(best);
-        if lanes & lanes.wrapping_sub(1) != 0 {
-            for word in [self.low, !self.position] {
+        let (lane, leading) = (warp::lane() as u32, self.high & !LANE);
+        let last = warp::max::<H>(leading | lane);
+        let first = warp::max::<H>(leading | lane ^ LANE) ^ LANE;
+        if (last != first) & (last > LANE) {
+            cold_path();
+            let mut best = true;
+            for word in [self.high, self.low, !self.position] {
                 best &= warp::max::<H>(if best { word } else { 0 }) == word;
             }
-            lanes = warp::ballot(best);
+            return warp::max::<H>(if best { lane } else { 0 }) as usize;
         }
-        (lanes | 1).ilog2() as usize
+        (first & LANE) as usize
     }
 }
 
@@ -75,7 +85,11 @@ impl<T: Real> Divisor<T> {
     /// `x / self`. A quotient that is a floating-point number comes out exactly.
     #[inline]
     pub fn divide(self, x: T) -> T {
-        if self.value.has_reciprocal() { self.divide_normal(x) } else { x / self.value }
+        if self.value.has_reciprocal() {
+            return self.divide_normal(x);
+        }
+        cold_path();
+        x / self.value
     }
 
     /// The entries of L for the entries `column` below this pivot. Below a zero they are zero.
@@ -83,6 +97,7 @@ impl<T: Real> Divisor<T> {
     pub fn multipliers<const N: usize>(self, column: [T; N]) -> [T; N] {
         let mut quotients = column.map(|x| self.divide_normal(x));
         if !self.value.has_reciprocal() {
+            cold_path();
             quotients =
                 column.map(|x| if self.value == T::ZERO { T::ZERO } else { x / self.value });
         }

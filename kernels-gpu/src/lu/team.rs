@@ -166,16 +166,16 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         }
     }
 
-    /// A warp sends to a few blocks, and a lane one slot.
+    /// Each of four warps sends to every fourth block, and a lane one slot.
     fn exchange_in_cluster(&self, own: Bid<T>, step: usize, slots: usize) -> Bid<T> {
         let (blocks, received) = (thread::block_count(), self.received.at(step % 2));
         if warp::lane() < slots {
-            let (slot, inbox) =
-                (own.0.read(warp::lane()), self.of_blocks.of(thread::block_rank(), step));
-            for turn in 0..4 {
-                let peer = warp::rank() + turn * warp::count();
-                if peer < blocks {
-                    received.send(peer, inbox.0, warp::lane(), slot);
+            let slot = own.0.read(warp::lane());
+            let inbox = self.of_blocks.of(thread::block_rank(), step);
+            for turn in 0..MOST_CLUSTER_BLOCKS as u32 / 4 {
+                let peer = 4 * turn + warp::rank() as u32;
+                if (peer < blocks as u32) & (warp::rank() < 4) {
+                    received.send(peer as usize, inbox.0, warp::lane(), slot);
                 }
             }
         }
@@ -200,7 +200,8 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
 
         let (mut best, mut sender) = (Candidate::NONE, 0);
         for block in thread::stride(warp::lane(), thread::block_count(), warp::SIZE) {
-            let candidate: Candidate = bytemuck::cast(receive::<4>(letter(block), tag, 4, |i| i));
+            let [high, low, position] = receive(letter(block), tag, 3, |i| i);
+            let candidate = Candidate { high, low, position, source: 0 };
             if candidate.beats(best) {
                 (best, sender) = (candidate, block as u32);
             }

@@ -111,12 +111,16 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
 pub fn substitute<T: Real, H: Tier, const UNIT: bool>(l: Tile<T>, x: Tile<T>) {
     let column = thread::rank();
     if column < x.columns() {
-        let entry = |i, k: usize| l.read_chunk(i, k / T::CHUNK * T::CHUNK)[k % T::CHUNK];
-        let diagonal: [_; STEP] = array::from_fn(|k| Divisor::new(l.read(k, k)));
+        let entry = |i, k: usize| match UNIT {
+            true => l.read_chunk(i, k / T::CHUNK * T::CHUNK)[k % T::CHUNK],
+            false => l.read(i, k),
+        };
+        let mut diagonal = Divisor::new(l.read(0, 0));
         let mut own: [T; STEP] = array::from_fn(|i| x.read(i, column));
         for k in 0..STEP {
             if !UNIT {
-                own[k] = diagonal[k].divide(own[k]);
+                let next = Divisor::new(l.read((k + 1) % STEP, (k + 1) % STEP));
+                (own[k], diagonal) = (diagonal.divide(own[k]), next);
             }
             for i in 0..STEP {
                 if i > k {

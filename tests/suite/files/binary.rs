@@ -45,7 +45,8 @@ fn reads_every_npy_element<T: Real>() -> Outcome {
 }
 
 fn reads_npy_in_either_order() -> Outcome {
-    let read = |fortran| load::<f64>("a.NPY", npy("'|u1'", fortran, "(2, 1, 3)", &[1, 2, 3, 4, 5, 6]));
+    let read =
+        |fortran| load::<f64>("a.NPY", npy("'|u1'", fortran, "(2, 1, 3)", &[1, 2, 3, 4, 5, 6]));
     assert_eq!(read(false)?.array, array![[[1., 2., 3.]], [[4., 5., 6.]]].into_dyn());
     assert_eq!(read(true)?.array, array![[[1., 3., 5.]], [[2., 4., 6.]]].into_dyn());
     Ok(())

@@ -9,8 +9,30 @@ pub fn tests() -> Vec<Test> {
 }
 
 const PIECES: [&str; 24] = [
-    "\n", "\r", ",", ";", "\t", " ", "\"", "'", "#", "%", "-", ".", "e", "D", "0", "1", "(", "\0",
-    "nan", "sep=", "\u{2212}", "\u{feff}", "4294967296", "18446744073709551615",
+    "\n",
+    "\r",
+    ",",
+    ";",
+    "\t",
+    " ",
+    "\"",
+    "'",
+    "#",
+    "%",
+    "-",
+    ".",
+    "e",
+    "D",
+    "0",
+    "1",
+    "(",
+    "\0",
+    "nan",
+    "sep=",
+    "\u{2212}",
+    "\u{feff}",
+    "4294967296",
+    "18446744073709551615",
 ];
 
 fn mangle(bytes: &mut Vec<u8>, random: &mut Rng) {
@@ -45,7 +67,8 @@ fn survives(name: &str, samples: &[&[u8]]) -> Outcome {
 }
 
 fn survives_mangled_npy() -> Outcome {
-    let samples = [npy("'<f4'", false, "(2, 3)", &[7; 24]), npy("'>i2'", true, "(2, 2, 2)", &[1; 16])];
+    let samples =
+        [npy("'<f4'", false, "(2, 3)", &[7; 24]), npy("'>i2'", true, "(2, 2, 2)", &[1; 16])];
     survives("a.npy", &[&samples[0], &samples[1]])
 }
 

@@ -37,7 +37,9 @@ fn round_trips_every_bit<T: Real + WritableElement>() -> Outcome {
     a.iter_mut().zip(special).for_each(|(value, special)| *value = T::from_f64(special));
     for extension in ["npy", "mtx", "csv", "tsv", "txt"] {
         let path = folder.path().join("a").with_extension(extension);
-        for view in [a.view(), a.t(), a.slice(s![..;-2, 1..]), a.slice(s![..1, ..]), a.slice(s![.., 3..4])] {
+        for view in
+            [a.view(), a.t(), a.slice(s![..;-2, 1..]), a.slice(s![..1, ..]), a.slice(s![.., 3..4])]
+        {
             io::write(&path, &view)?;
             let read = io::read::<T>(&path)?;
             assert_eq!((read.shape(), bits(&read)), (view.shape(), bits(&view)), "{extension}");

@@ -87,8 +87,11 @@ pub fn prepare(module: &Module) -> Result<(), Error> {
             }
         }
         for step in module.instructions() {
-            if is(api.IsACallInst, step) && is(api.IsAInlineAsm, (api.GetCalledValue)(step)) {
-                (api.AddCallSiteAttribute)(step, FUNCTION, convergent);
+            if is(api.IsACallInst, step) {
+                let callee = (api.GetCalledValue)(step);
+                if is(api.IsAInlineAsm, callee) || module.name(callee).ends_with("sreg.tid.x") {
+                    (api.AddCallSiteAttribute)(step, FUNCTION, convergent);
+                }
             }
         }
     }
