@@ -21,6 +21,7 @@ mod lu;
 mod matmul;
 mod operand;
 mod queue;
+mod solve;
 mod tuning;
 
 pub use array::DeviceArray;
@@ -29,8 +30,9 @@ pub use device::Device;
 pub use error::{Error, Result};
 pub use ferrowarp_host::{self as host, Level};
 pub use ferrowarp_kernels as kernels;
-pub use lu::Lu;
+pub use lu::{Determinant, Lu};
 pub use ndarray;
 pub use operand::{Operand, VectorOrMatrix};
 pub use queue::PROGRAM;
+pub use solve::{Report, Trust};
 pub use tuning::Tuning;

@@ -7,4 +7,5 @@
 
 pub mod lu;
 pub mod matmul;
+pub mod solve;
 pub mod vector;

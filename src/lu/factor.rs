@@ -3,11 +3,13 @@
 use super::{
     Diagonal,
     panel::{NARROW, Panels},
+    parts::Summary,
     triangle::Swaps,
 };
 use crate::{Device, Error, Operand, Real, Result, operand::Resident, queue::Queue};
 use ferrowarp_host::{Buffer, MatrixView, Slice};
 use ndarray::Ix2;
+use std::sync::OnceLock;
 
 /// `PA = LU`, on the device that made it.
 ///
@@ -19,6 +21,7 @@ pub struct Lu<T> {
     shape: (usize, usize),
     /// Step k swapped row k with row `pivots[k]`.
     pub(crate) pivots: Buffer<u32>,
+    pub(super) summary: OnceLock<Summary>,
 }
 
 impl Device {
@@ -67,7 +70,7 @@ impl<T: Real> Lu<T> {
     fn in_place(device: &Device, factors: Buffer<T>, shape: (usize, usize)) -> Result<Self> {
         let pivots = device.queue().stream.allocate(shape.0.min(shape.1))?;
         device.queue().factor(padded(&factors, shape), pivots.as_slice())?;
-        Ok(Self { device: device.clone(), factors, shape, pivots })
+        Ok(Self { device: device.clone(), factors, shape, pivots, summary: OnceLock::new() })
     }
 
     /// The rows and columns of the matrix.

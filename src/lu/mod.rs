@@ -1,8 +1,14 @@
 //! LU factorisation with partial pivoting.
 
+mod condition;
+mod determinant;
 mod factor;
 mod panel;
+mod parts;
+mod solve;
 mod triangle;
 
+pub(crate) use condition::probe;
+pub use determinant::Determinant;
 pub use factor::Lu;
 pub(crate) use triangle::Diagonal;

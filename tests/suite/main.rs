@@ -3,7 +3,6 @@
 
 #[macro_use]
 mod harness;
-#[allow(dead_code)]
 mod data;
 #[allow(dead_code)]
 mod oracle;
@@ -13,7 +12,9 @@ mod batch;
 mod cli;
 mod files;
 mod kernels;
+mod lu;
 mod matmul;
+mod solve;
 mod streaming;
 mod transfer;
 
@@ -27,7 +28,9 @@ fn main() -> ExitCode {
         ("cli", cli::tests()),
         ("files", files::tests()),
         ("kernels", kernels::tests()),
+        ("lu", lu::tests()),
         ("matmul", matmul::tests()),
+        ("solve", solve::tests()),
         ("streaming", streaming::tests()),
         ("transfer", transfer::tests()),
     ];

@@ -1,0 +1,239 @@
+//! A triangular solve for a few right-hand sides, in one launch.
+//!
+//! The blocks form a chain. Link `i` owns 64 rows: it subtracts the products of its tiles with the
+//! unknowns of links `0..i` as those appear, solves its diagonal tile, and publishes its own.
+//!
+//! A block learns its link from a ticket, so it waits only for blocks that already run, however
+//! few the device admits at a time. An unknown is its own flag: it holds a NaN that no result has
+//! until it is known, so passing it on costs one store and one load, and no fence.
+
+use crate::lu::pivot::Divisor;
+use core::array::from_fn;
+use cuda_std::prelude::*;
+
+/// The rows of one link.
+pub const LINK_ROWS: usize = 64;
+
+/// Every byte of an unknown that is not yet known, and of the ticket counter at the start.
+pub const PENDING_BYTE: u8 = 0xff;
+
+/// The threads form a square, and each holds `SHARE` x `SHARE` elements of a tile, `SIDE` apart.
+const SIDE: usize = 16;
+const SHARE: usize = LINK_ROWS / SIDE;
+/// The unknowns that a solving warp finds for one round of shuffles.
+const GROUP: usize = 4;
+/// The rows that one lane of a solving warp owns, a warp apart.
+const OWNED: usize = LINK_ROWS / warp::SIZE;
+
+/// A block's shared memory, for `WIDTH` right-hand sides.
+#[derive(Clone, Copy)]
+struct Workspace<T, const WIDTH: usize> {
+    ticket: Shared<u32>,
+    /// The diagonal tile, with zeros on and above its diagonal.
+    tile: Tile<T>,
+    reciprocals: Shared<T>,
+    /// The unknowns of two earlier links in turn, so that one barrier a link is enough.
+    known: Tile<T>,
+    /// For each right-hand side and row, the `SIDE` partial sums of its products.
+    sums: Tile<T>,
+}
+
+impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
+    const BYTES: usize = shared::bytes::<u32>(1)
+        + shared::bytes::<T>(LINK_ROWS * (LINK_ROWS + 2 + WIDTH * (2 + SIDE + 1)));
+
+    #[inline]
+    fn new(mut arena: shared::Arena) -> Self {
+        Self {
+            ticket: arena.take(1),
+            tile: arena.tile(LINK_ROWS, LINK_ROWS, LINK_ROWS + 1),
+            reciprocals: arena.take(LINK_ROWS),
+            known: arena.tile(2 * LINK_ROWS, WIDTH, WIDTH),
+            sums: arena.tile(WIDTH * LINK_ROWS, SIDE, SIDE + 1),
+        }
+    }
+}
+
+/// Solves `lower x = b`, where `lower` counts as zero above its diagonal and, if `unit` is not 0,
+/// as one on it. Reversed views make an upper triangle a lower one. The arithmetic is in `T`.
+///
+/// `relay` gets a copy of `x` that only the next link polls, away from the crowd of later ones.
+///
+/// # Safety
+/// `lower` is n x n, and the other three are n x k and apart. `x`, `relay` and the counter
+/// `tickets[0]` are full of [`PENDING_BYTE`]. There is a block for every [`LINK_ROWS`] x `WIDTH`
+/// piece of `x` begun.
+#[kernel(
+    threads = SIDE * SIDE,
+    resident = 3,
+    shared = Workspace::<T, WIDTH>::BYTES,
+    instances(F = [f32], T = [f32, f64], WIDTH = [1, 2]),
+    instances(F = [f64], T = [f64], WIDTH = [1, 2])
+)]
+pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
+    lower: Matrix<F>,
+    unit: u32,
+    b: Matrix<T>,
+    x: Matrix<T>,
+    relay: Matrix<T>,
+    tickets: Global<T>,
+) {
+    // SAFETY: the attribute asks for the workspace, and barriers part its writes and reads.
+    let space = Workspace::<T, WIDTH>::new(unsafe { shared::Arena::new() });
+    let rank = thread::rank();
+    if rank == 0 {
+        space.ticket.write(0, tickets.cast::<u32>().fetch_add(0, 1).wrapping_add(1));
+    }
+    thread::sync_threads();
+    let (ticket, chains) = (space.ticket.read(0), x.columns().div_ceil(WIDTH) as u32);
+    let (link, chain) = ((ticket / chains) as usize, (ticket % chains) as usize);
+    let first = link * LINK_ROWS;
+    let [b, x, relay] = [b, x, relay].map(|m| m.clip(0, chain * WIDTH, usize::MAX, WIDTH));
+    let rows = lower.clip(first, 0, LINK_ROWS, usize::MAX);
+    let corner = rows.clip(0, first, LINK_ROWS, LINK_ROWS);
+
+    // Neighbouring threads take neighbouring addresses.
+    let by_rows = lower.strides()[1].abs() <= lower.strides()[0].abs();
+    let [down, across] =
+        if by_rows { [rank / SIDE, rank % SIDE] } else { [rank % SIDE, rank / SIDE] };
+    let [my_rows, my_columns] = [down, across].map(|at| from_fn::<_, SHARE, _>(|i| at + i * SIDE));
+
+    for i in my_rows {
+        let Pivot { scale, .. } = Pivot::<T>::of(corner, unit, i);
+        for j in my_columns {
+            let element = if j < i { convert(corner.read_or_zero(i, j)) } else { T::ZERO };
+            space.tile.write(i, j, element * scale);
+        }
+    }
+    // Warp `w` will solve for right-hand side `w`.
+    let (side, solves) = (warp::rank(), warp::rank() < x.columns());
+    let owned: [usize; OWNED] = from_fn(|half| half * warp::SIZE + warp::lane());
+    let pivots = owned.map(|i| Pivot::<T>::of(corner, unit, i));
+    let given = owned.map(|i| b.read_or_zero(first + i, side));
+    if side == 0 {
+        (0..OWNED)
+            .for_each(|half| space.reciprocals.write(owned[half], pivots[half].divisor.reciprocal));
+    }
+
+    let mut sums = [[T::ZERO; WIDTH]; SHARE];
+    for earlier in 0..link {
+        // The loads are under way while the block waits. Rows past the end repeat the last.
+        let (start, last) = (earlier * LINK_ROWS, rows.rows() - 1);
+        let tile = my_rows.map(|i| my_columns.map(|j| rows.read(i.min(last), start + j)));
+        let known = space.known.block(earlier % 2 * LINK_ROWS, 0, LINK_ROWS, WIDTH);
+        if rank < LINK_ROWS * WIDTH {
+            let source = if earlier + 1 == link { relay } else { x };
+            let (i, side) = (rank / WIDTH, rank % WIDTH);
+            known.write(i, side, await_unknown(source, start + i, side));
+        }
+        thread::sync_threads();
+        for (column, j) in my_columns.into_iter().enumerate() {
+            for side in 0..WIDTH {
+                let unknown = known.read(j, side);
+                for row in 0..SHARE {
+                    sums[row][side] = unknown.mul_add(convert(tile[row][column]), sums[row][side]);
+                }
+            }
+        }
+    }
+    for row in 0..SHARE {
+        for side in 0..WIDTH {
+            space.sums.write(side * LINK_ROWS + my_rows[row], across, sums[row][side]);
+        }
+    }
+    thread::sync_threads();
+
+    if solves {
+        let remainders = from_fn(|half| {
+            let part = |j| space.sums.read(side * LINK_ROWS + owned[half], j);
+            let quarter = |j| (part(j) + part(j + 1)) + (part(j + 2) + part(j + 3));
+            let sum = (quarter(0) + quarter(4)) + (quarter(8) + quarter(12));
+            (given[half] - sum) * pivots[half].scale
+        });
+        let remainders = eliminate(space.tile, space.reciprocals, remainders);
+        for half in 0..OWNED {
+            let (i, unknown) = (first + owned[half], pivots[half].divisor.divide(remainders[half]));
+            if i < x.rows() {
+                let unknown = if is_pending(unknown) { T::NAN } else { unknown };
+                relay.run(i, side, 1).store_relaxed(0, unknown);
+                x.run(i, side, 1).store_relaxed(0, unknown);
+            }
+        }
+    }
+}
+
+/// A diagonal element, times the power of two that gives it a normal reciprocal. The rest of its
+/// equation is scaled with it.
+#[derive(Clone, Copy)]
+struct Pivot<T> {
+    scale: T,
+    divisor: Divisor<T>,
+}
+
+impl<T: Real> Pivot<T> {
+    #[inline]
+    fn of<F: Real>(corner: Matrix<F>, unit: u32, i: usize) -> Self {
+        let stored = unit == 0 && i < corner.rows();
+        let element: T = if stored { convert(corner.read(i, i)) } else { T::ONE };
+        let scale = match element.has_reciprocal() {
+            true => T::ONE,
+            false if element.abs() < T::ONE => T::ONE / T::EPSILON,
+            false => T::from_f64(0.25),
+        };
+        Self { scale, divisor: Divisor::new(element * scale) }
+    }
+}
+
+/// One warp's forward substitution. It returns what is left of each right-hand side when only the
+/// division by its pivot remains.
+///
+/// A shuffle takes as long as several multiplications. So every lane fetches a group of remainders
+/// at once, and finds the group's unknowns for itself.
+#[inline]
+fn eliminate<T: Real>(
+    tile: Tile<T>,
+    reciprocals: Shared<T>,
+    mut remainders: [T; OWNED],
+) -> [T; OWNED] {
+    for half in 0..OWNED {
+        for group in 0..thread::opaque(warp::SIZE / GROUP) {
+            let start = half * warp::SIZE + group * GROUP;
+            let mut fetched: [T; GROUP] = from_fn(|j| warp::shuffle(remainders[half], start + j));
+            for j in 0..GROUP {
+                let minus_unknown = -fetched[j] * reciprocals.read(start + j);
+                for i in j + 1..GROUP {
+                    fetched[i] = minus_unknown.mul_add(tile.read(start + i, start + j), fetched[i]);
+                }
+                for below in half..OWNED {
+                    let element = tile.read(below * warp::SIZE + warp::lane(), start + j);
+                    remainders[below] = minus_unknown.mul_add(element, remainders[below]);
+                }
+            }
+        }
+    }
+    remainders
+}
+
+/// Element (`row`, `side`) once it is known, or zero past the last right-hand side.
+#[inline]
+fn await_unknown<T: Real>(x: Matrix<T>, row: usize, side: usize) -> T {
+    if side >= x.columns() {
+        return T::ZERO;
+    }
+    loop {
+        let unknown = x.run(row, side, 1).load_relaxed(0);
+        if !is_pending(unknown) {
+            return unknown;
+        }
+    }
+}
+
+#[inline]
+fn is_pending<T: Real>(value: T) -> bool {
+    value.magnitude_bits()[0] == u32::MAX >> 1
+}
+
+#[inline]
+fn convert<F: Real, T: Real>(value: F) -> T {
+    T::from_f64(value.to_f64())
+}

@@ -1,0 +1,63 @@
+//! Iterative refinement: solve, measure the residual, and solve for that again.
+
+use super::passes::{Folded, largest};
+use crate::{DeviceArray, Real, Result, queue::Queue};
+use ferrowarp_host::MatrixView;
+use ndarray::Ix2;
+
+/// Each step at least halves the error, so these many take an `f32` solution to `f64` accuracy
+/// wherever that is faster than starting again.
+const MOST_STEPS: usize = 12;
+
+/// Multiplies by an approximate inverse of the matrix.
+pub(super) type Substitution<'a, T> = &'a dyn Fn(MatrixView<T>, Ix2) -> Result<DeviceArray<T, Ix2>>;
+
+/// A matrix, and a way to solve with it roughly.
+pub(super) struct Refiner<'a, T> {
+    pub queue: Queue<'a>,
+    pub a: MatrixView<'a, T>,
+    /// ‖A‖∞
+    pub norm: f64,
+    pub substitute: Substitution<'a, T>,
+}
+
+/// Solutions, with the backward error of each. It is NaN for one that is not finite.
+pub(super) struct Refined<T> {
+    pub x: DeviceArray<T, Ix2>,
+    pub errors: Vec<f64>,
+    pub steps: usize,
+}
+
+impl<T: Real> Refiner<'_, T> {
+    /// Solves `A X = B`, and refines until every backward error is within `goal` or that stalls.
+    pub fn solve(&self, b: MatrixView<T>, goal: f64) -> Result<Refined<T>> {
+        let (queue, shape) = (self.queue, Ix2(b.rows(), b.columns()));
+        let (mut x, mut steps, mut before) = ((self.substitute)(b, shape)?, 0, f64::INFINITY);
+        loop {
+            let residual = queue.duplicate(b)?;
+            queue.gemm(-T::ONE, self.a, x.matrix(), T::ONE, residual.matrix())?;
+            let sizes = queue.magnitudes([residual.matrix().t(), x.matrix().t(), b.t()])?;
+            let errors: Vec<_> = (0..b.columns())
+                .map(|side| self.backward_error(sizes.each_ref().map(|columns| columns[side])))
+                .collect();
+            let worst = largest(errors.iter().copied());
+            let worth_a_step = worst > goal && worst <= before / 2.0 && steps < MOST_STEPS;
+            if !worth_a_step {
+                return Ok(Refined { x, errors, steps });
+            }
+            let correction = (self.substitute)(residual.matrix(), shape)?;
+            drop(residual);
+            (x, steps, before) = (queue.device.add(&x, &correction)?, steps + 1, worst);
+        }
+    }
+
+    fn backward_error(&self, [residual, x, b]: [Folded; 3]) -> f64 {
+        if !(residual.is_finite() && x.is_finite()) {
+            f64::NAN
+        } else if residual.largest <= 0.0 {
+            0.0
+        } else {
+            residual.largest / (self.norm * x.largest + b.largest)
+        }
+    }
+}
