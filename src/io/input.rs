@@ -95,6 +95,11 @@ impl Input {
         matches!(&self.contents, Contents::Npy(header) if header.is_f32())
     }
 
+    /// Whether this is delimited text, in which a vector and a single column look the same.
+    pub fn is_table(&self) -> bool {
+        matches!(self.contents, Contents::Table { .. })
+    }
+
     /// Reads a line such as `1,5` as one number and not as two. A single column has no separator
     /// to tell by, so pass on the [`Loaded::decimal_comma`] of a file from the same source.
     pub fn expect_decimal_comma(&mut self) {

@@ -2,7 +2,7 @@
 
 use super::{
     Format,
-    error::{Fault, Outcome, Result, refuse},
+    error::{Error, Fault, Outcome, Result, refuse},
 };
 use atomic_write_file::AtomicWriteFile;
 use cuda_std::Real;
@@ -25,13 +25,11 @@ const BUFFER: usize = 256 << 10;
 ///
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("both.npz");
-/// let output = Output::new(&path)?;
-/// let draft = output.draft_npz(|npz| {
-///     npz.add("a", &array![[1.0, 2.0], [3.0, 4.0]])?;
-///     npz.add("order", &array![1_i64, 0])
-/// })?;
+/// let mut npz = Output::new(&path)?.npz()?;
+/// npz.add("a", &array![[1.0, 2.0], [3.0, 4.0]])?;
+/// npz.add("order", &array![1_i64, 0])?;
 /// assert!(!path.exists());
-/// draft.commit()?;
+/// npz.commit()?;
 /// assert!(path.exists());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -94,13 +92,11 @@ impl Output {
         .commit()
     }
 
-    /// Writes the arrays that `fill` adds as an archive for `numpy.load`.
-    pub fn draft_npz(&self, fill: impl FnOnce(&mut Npz) -> io::Result<()>) -> Result<Draft> {
-        self.draft(|file| {
-            let mut npz = Npz(ZipWriter::new(file.get_ref().try_clone()?));
-            fill(&mut npz)?;
-            Ok(npz.0.finish().map(drop)?)
-        })
+    /// Starts an archive of arrays for `numpy.load`.
+    pub fn npz(&self) -> Result<Npz> {
+        let draft = self.draft(|_| Ok(()))?;
+        let file = draft.file.try_clone().map_err(failed(&self.path))?;
+        Ok(Npz { archive: ZipWriter::new(file), draft })
     }
 
     /// Writes whatever `fill` does to a file with no name yet.
@@ -114,7 +110,7 @@ impl Output {
             writer.into_inner()?;
             Ok(Draft { file, path: self.path.clone() })
         });
-        written.map_err(|error| Fault::from(error).in_file(&self.path))
+        written.map_err(failed(&self.path))
     }
 }
 
@@ -146,12 +142,16 @@ pub struct Draft {
 impl Draft {
     /// Puts the file in place, in one step. It keeps the permissions of one that it replaces.
     pub fn commit(self) -> Result<()> {
-        self.file.commit().map_err(|error| Fault::from(error).in_file(&self.path))
+        self.file.commit().map_err(failed(&self.path))
     }
 }
 
-/// A `.npz` archive that is being written.
-pub struct Npz(ZipWriter<File>);
+/// A `.npz` archive that is being written, as a [`Draft`].
+#[must_use = "the file appears only on `commit`"]
+pub struct Npz {
+    archive: ZipWriter<File>,
+    draft: Draft,
+}
 
 impl Npz {
     /// Adds an array, uncompressed.
@@ -159,11 +159,23 @@ impl Npz {
         &mut self,
         name: &str,
         array: &ArrayRef<T, D>,
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        self.0.start_file(format!("{name}.npy"), stored.large_file(true))?;
-        array.write_npy(BufWriter::with_capacity(BUFFER, &mut self.0)).map_err(io::Error::other)
+        let started = self.archive.start_file(format!("{name}.npy"), stored.large_file(true));
+        started.map_err(failed(&self.draft.path))?;
+        let writer = BufWriter::with_capacity(BUFFER, &mut self.archive);
+        array.write_npy(writer).map_err(io::Error::other).map_err(failed(&self.draft.path))
     }
+
+    /// Ends the archive and puts it in place.
+    pub fn commit(self) -> Result<()> {
+        self.archive.finish().map_err(failed(&self.draft.path))?;
+        self.draft.commit()
+    }
+}
+
+fn failed<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> Error {
+    |error| Fault::from(error.into()).in_file(path)
 }
 
 /// Writes an array as CSV: a vector as a column, and the matrices of a batch with an empty line

@@ -53,7 +53,10 @@ fn round_trips_every_bit<T: Real + WritableElement>() -> Outcome {
 fn writes_an_archive() -> Outcome {
     let folder = tempfile::tempdir()?;
     let (path, a) = (folder.path().join("f.npz"), array![[1.5_f32, 2.0]]);
-    Output::new(&path)?.draft_npz(|npz| npz.add("a", &a).and(npz.add("t", &a.t())))?.commit()?;
+    let mut npz = Output::new(&path)?.npz()?;
+    npz.add("a", &a)?;
+    npz.add("t", &a.t())?;
+    npz.commit()?;
     let mut archive = zip::ZipArchive::new(fs::File::open(path)?)?;
     assert_eq!(Array2::<f32>::read_npy(archive.by_name("a.npy")?)?, a);
     assert_eq!(Array2::<f32>::read_npy(archive.by_name("t.npy")?)?, a.t());

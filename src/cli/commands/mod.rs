@@ -1,0 +1,127 @@
+//! The commands that read arrays from files.
+
+mod arithmetic;
+mod det;
+mod lu;
+mod solve;
+
+use super::{
+    Failure, Result,
+    arguments::{Computation, Destination, Dtype, Options},
+    job::{Float, Job},
+    print,
+};
+use ferrowarp::{
+    io::{Input, Output},
+    ndarray::{Array2, ArrayD, Axis},
+};
+
+pub fn run(computation: &Computation, options: &Options) -> Result {
+    let (first, second) = match computation {
+        Computation::Add(two) | Computation::Matmul(two) | Computation::Solve(two) => {
+            (&two.input, Some(&two.b))
+        }
+        Computation::Lu { input, .. }
+        | Computation::Det(input)
+        | Computation::Inv { input, .. } => (input, None),
+    };
+    let (a, b) = (Input::open(&first.a)?, second.map(Input::open).transpose()?);
+    let all_f32 = a.is_f32() && b.as_ref().is_none_or(Input::is_f32);
+    let run = match options.dtype.map_or(all_f32, |dtype| dtype == Dtype::F32) {
+        true => run_in::<f32>,
+        false => run_in::<f64>,
+    };
+    run(computation, options, first.allow_untrusted, a, b)
+}
+
+/// Checks the outputs, and only then opens the device.
+fn run_in<T: Float>(
+    computation: &Computation,
+    options: &Options,
+    allow_untrusted: bool,
+    a: Input,
+    b: Option<Input>,
+) -> Result {
+    let checked = |to: &Destination| to.output.as_ref().map(Output::for_array).transpose();
+    let job = || Job::<T>::start(options, allow_untrusted);
+    let b = || b.expect("the command has two operands");
+    match computation {
+        Computation::Add(two) => arithmetic::add(checked(&two.output)?, job()?, a, b()),
+        Computation::Matmul(two) => arithmetic::matmul(checked(&two.output)?, job()?, a, b()),
+        Computation::Solve(two) => solve::solve(checked(&two.output)?, job()?, a, b()),
+        Computation::Inv { output, .. } => solve::inv(checked(output)?, job()?, a),
+        Computation::Det(_) => det::det(job()?, a),
+        Computation::Lu { output, plot, .. } => {
+            lu::lu(lu::Outputs::check(output.as_deref(), plot.as_deref())?, job()?, a)
+        }
+    }
+}
+
+/// An array from a file.
+struct Operand<T> {
+    array: ArrayD<T>,
+    name: String,
+    /// Whether the file is delimited text, which has no way to mark a vector.
+    is_table: bool,
+}
+
+impl<T: Float> Operand<T> {
+    fn read(job: &mut Job<T>, input: Input) -> Result<Self> {
+        let (name, is_table) = (input.path().display().to_string(), input.is_table());
+        Ok(Self { array: job.read(input)?, name, is_table })
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.array.shape()
+    }
+
+    fn unfit(&self, need: &str) -> Failure {
+        Failure::shape(format!("{} is {}, and {need}", self.name, print::described(self.shape())))
+    }
+
+    /// The array as a matrix, of which a vector is the one column.
+    fn into_matrix(self) -> Result<Array2<T>> {
+        let array = match self.array.ndim() {
+            1 => self.array.insert_axis(Axis(1)),
+            2 => self.array,
+            _ => return Err(self.unfit("a matrix is needed")),
+        };
+        Ok(array.into_dimensionality().expect("it has two axes"))
+    }
+
+    fn into_square(self) -> Result<Array2<T>> {
+        match *self.shape() {
+            [1] => self.into_matrix(),
+            [rows, columns] if rows == columns => self.into_matrix(),
+            _ => Err(self.unfit("a square matrix is needed")),
+        }
+    }
+
+    /// Takes a matrix with one row or one column for a vector.
+    fn flatten(&mut self) {
+        if let [1, _] | [_, 1] = self.shape() {
+            self.array.index_axis_inplace(Axis(usize::from(self.shape()[1] == 1)), 0);
+        }
+    }
+
+    /// The array as a matrix of `rows` rows, and whether it stands for a vector.
+    fn into_right_side(mut self, rows: usize, need: &str) -> Result<(Array2<T>, bool)> {
+        if self.shape()[0] != rows {
+            return Err(self.unfit(need));
+        } else if self.is_table && self.shape() == [rows, 1] {
+            self.flatten();
+        }
+        let is_vector = self.array.ndim() == 1;
+        Ok((self.into_matrix()?, is_vector))
+    }
+}
+
+/// Refuses an output whose format cannot hold an array of `shape`.
+fn check_shape(output: &Option<Output>, shape: &[usize]) -> Result {
+    Ok(output.iter().try_for_each(|output| output.check_shape(shape))?)
+}
+
+/// The matrix, or its one column.
+fn vector_if<T>(is_vector: bool, matrix: Array2<T>) -> ArrayD<T> {
+    if is_vector { matrix.remove_axis(Axis(1)).into_dyn() } else { matrix.into_dyn() }
+}
