@@ -31,25 +31,30 @@ struct Workspace<T, const WIDTH: usize> {
     ticket: Shared<u32>,
     /// The diagonal tile, with zeros on and above its diagonal.
     tile: Tile<T>,
+    /// For each row: its pivot, the reciprocal of that, and the scale of both. See [`scale_of`].
+    pivots: Shared<T>,
     reciprocals: Shared<T>,
+    scales: Shared<T>,
     /// The unknowns of two earlier links in turn, so that one barrier a link is enough.
     known: Tile<T>,
-    /// For each right-hand side and row, the `SIDE` partial sums of its products.
+    /// For each right-hand side and row, the `SIDE` partial sums of its products, and then `b`.
     sums: Tile<T>,
 }
 
 impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
     const BYTES: usize = shared::bytes::<u32>(1)
-        + shared::bytes::<T>(LINK_ROWS * (LINK_ROWS + 2 + WIDTH * (2 + SIDE + 1)));
+        + shared::bytes::<T>(LINK_ROWS * (LINK_ROWS + 4 + WIDTH * (2 + SIDE + 1)));
 
     #[inline]
     fn new(mut arena: shared::Arena) -> Self {
         Self {
             ticket: arena.take(1),
             tile: arena.tile(LINK_ROWS, LINK_ROWS, LINK_ROWS + 1),
+            pivots: arena.take(LINK_ROWS),
             reciprocals: arena.take(LINK_ROWS),
+            scales: arena.take(LINK_ROWS),
             known: arena.tile(2 * LINK_ROWS, WIDTH, WIDTH),
-            sums: arena.tile(WIDTH * LINK_ROWS, SIDE, SIDE + 1),
+            sums: arena.tile(WIDTH * LINK_ROWS, SIDE + 1, SIDE + 1),
         }
     }
 }
@@ -98,21 +103,23 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         if by_rows { [rank / SIDE, rank % SIDE] } else { [rank % SIDE, rank / SIDE] };
     let [my_rows, my_columns] = [down, across].map(|at| from_fn::<_, SHARE, _>(|i| at + i * SIDE));
 
+    let pivot = |i| if unit == 0 && i < corner.rows() { convert(corner.read(i, i)) } else { T::ONE };
     for i in my_rows {
-        let Pivot { scale, .. } = Pivot::<T>::of(corner, unit, i);
+        let scale = scale_of(pivot(i));
         for j in my_columns {
             let element = if j < i { convert(corner.read_or_zero(i, j)) } else { T::ZERO };
             space.tile.write(i, j, element * scale);
         }
     }
-    // Warp `w` will solve for right-hand side `w`.
-    let (side, solves) = (warp::rank(), warp::rank() < x.columns());
-    let owned: [usize; OWNED] = from_fn(|half| half * warp::SIZE + warp::lane());
-    let pivots = owned.map(|i| Pivot::<T>::of(corner, unit, i));
-    let given = owned.map(|i| b.read_or_zero(first + i, side));
-    if side == 0 {
-        (0..OWNED)
-            .for_each(|half| space.reciprocals.write(owned[half], pivots[half].divisor.reciprocal));
+    if rank < LINK_ROWS {
+        let scale = scale_of(pivot(rank));
+        let Divisor { value, reciprocal } = Divisor::new(pivot(rank) * scale);
+        space.pivots.write(rank, value);
+        space.reciprocals.write(rank, reciprocal);
+        space.scales.write(rank, scale);
+    }
+    if rank < WIDTH * LINK_ROWS {
+        space.sums.write(rank, SIDE, b.read_or_zero(first + rank % LINK_ROWS, rank / LINK_ROWS));
     }
 
     let mut sums = [[T::ZERO; WIDTH]; SHARE];
@@ -143,16 +150,21 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
     }
     thread::sync_threads();
 
-    if solves {
+    // Warp `w` solves for right-hand side `w`.
+    let side = warp::rank();
+    if side < x.columns() {
+        let owned: [usize; OWNED] = from_fn(|half| half * warp::SIZE + warp::lane());
         let remainders = from_fn(|half| {
             let part = |j| space.sums.read(side * LINK_ROWS + owned[half], j);
             let quarter = |j| (part(j) + part(j + 1)) + (part(j + 2) + part(j + 3));
             let sum = (quarter(0) + quarter(4)) + (quarter(8) + quarter(12));
-            (given[half] - sum) * pivots[half].scale
+            (part(SIDE) - sum) * space.scales.read(owned[half])
         });
         let remainders = eliminate(space.tile, space.reciprocals, remainders);
         for half in 0..OWNED {
-            let (i, unknown) = (first + owned[half], pivots[half].divisor.divide(remainders[half]));
+            let [value, reciprocal] = [space.pivots, space.reciprocals].map(|v| v.read(owned[half]));
+            let unknown = Divisor { value, reciprocal }.divide(remainders[half]);
+            let i = first + owned[half];
             if i < x.rows() {
                 let unknown = if is_pending(unknown) { T::NAN } else { unknown };
                 relay.run(i, side, 1).store_relaxed(0, unknown);
@@ -162,25 +174,13 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
     }
 }
 
-/// A diagonal element, times the power of two that gives it a normal reciprocal. The rest of its
-/// equation is scaled with it.
-#[derive(Clone, Copy)]
-struct Pivot<T> {
-    scale: T,
-    divisor: Divisor<T>,
-}
-
-impl<T: Real> Pivot<T> {
-    #[inline]
-    fn of<F: Real>(corner: Matrix<F>, unit: u32, i: usize) -> Self {
-        let stored = unit == 0 && i < corner.rows();
-        let element: T = if stored { convert(corner.read(i, i)) } else { T::ONE };
-        let scale = match element.has_reciprocal() {
-            true => T::ONE,
-            false if element.abs() < T::ONE => T::ONE / T::EPSILON,
-            false => T::from_f64(0.25),
-        };
-        Self { scale, divisor: Divisor::new(element * scale) }
+/// The power of two that gives `pivot` a normal reciprocal. Its whole equation is scaled by it.
+#[inline]
+fn scale_of<T: Real>(pivot: T) -> T {
+    match pivot.has_reciprocal() {
+        true => T::ONE,
+        false if pivot.abs() < T::ONE => T::ONE / T::EPSILON,
+        false => T::from_f64(0.25),
     }
 }
 
