@@ -260,7 +260,7 @@ fn determinant_survives_cancellation(gpu: &Device) -> Outcome {
 
 fn takes_empty_matrices(gpu: &Device) -> Outcome {
     for shape in [(0, 0), (0, 3), (3, 0)] {
-        assert_eq!(checked(gpu, &Array2::<f64>::zeros(shape))?.pivots()?, []);
+        assert!(checked(gpu, &Array2::<f64>::zeros(shape))?.pivots()?.is_empty());
     }
     let empty = Array2::<f64>::zeros((0, 0));
     let lu = gpu.lu(&empty)?;
