@@ -1,7 +1,0 @@
-//! The command line.
-
-use crate::harness::Test;
-
-pub fn tests() -> Vec<Test> {
-    tests! {}
-}
