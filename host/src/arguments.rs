@@ -1,8 +1,8 @@
 //! Which host values a kernel's parameters accept.
 
-use crate::{Buffer, MatrixView, Result, Slice, Stream, buffer::Allocation};
+use crate::{Buffer, Error, MatrixView, MatrixViewMut, Result, Slice, Stream, buffer::Allocation};
 use bytemuck::Pod;
-use cuda_std::{Global, Matrix};
+use cuda_std::{Atomic, Global, InputMatrix, Matrix, Output, OutputMatrix};
 use std::mem::MaybeUninit;
 
 #[derive(Clone, Copy)]
@@ -26,6 +26,16 @@ impl Parameters {
 pub struct Binder<'a> {
     pub(crate) stream: &'a Stream,
     pub(crate) parameters: Parameters,
+    pub(crate) outputs: Vec<Owners>,
+}
+
+/// The threads among which an output is shared out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Owners {
+    /// How many axes tell them apart.
+    pub axes: usize,
+    /// How many along each axis have something to write.
+    pub threads: [usize; 3],
 }
 
 impl Binder<'_> {
@@ -50,10 +60,12 @@ impl Binder<'_> {
 ///
 /// | parameter | argument |
 /// |---|---|
-/// | a number or other `Pod` | the same type |
-/// | `&[T]`, `*const T` | `&Buffer<T>` or `Slice<T>` |
+/// | a number or other `Pod`, `#[grid_constant] &T` | a value of that type |
+/// | `&[T]`, `&T`, `*const T` | `&Buffer<T>` or `Slice<T>` |
+/// | `Output<T>`, `&[Atomic<T>]` | `&mut Buffer<T>` |
+/// | `InputMatrix<T>`, `Matrix<T>` | `MatrixView<T>` |
+/// | `OutputMatrix<T>` | `MatrixViewMut<T>` |
 /// | `Global<T>`, `*mut T` | `&mut Buffer<T>` or `Slice<T>` |
-/// | `Matrix<T>` | `MatrixView<T>` |
 #[diagnostic::on_unimplemented(
     message = "a kernel parameter of type `{P}` does not accept `{Self}`",
     note = "numbers must have the parameter's exact type, and arrays must be on the device: \
@@ -102,6 +114,47 @@ impl<T: Pod> Argument<Matrix<T>> for MatrixView<'_, T> {
     }
 }
 
+impl<T: Pod> Argument<&'static T> for Slice<'_, T> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        match self.is_empty() {
+            true => Err(Error::Length { host: 1, device: 0 }),
+            false => binder.push_view(self.allocation, self.as_ptr()),
+        }
+    }
+}
+
+// Each safe view has the layout of the raw one that is pushed for it.
+
+impl<T: Pod> Argument<&'static [Atomic<T>]> for &mut Buffer<T> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        Argument::<&[T]>::bind(self.as_slice(), binder)
+    }
+}
+
+impl<T: Pod> Argument<Output<T>> for &mut Buffer<T> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        binder.outputs.push(Owners { axes: 1, threads: [self.len(), 1, 1] });
+        Argument::<Global<T>>::bind(self, binder)
+    }
+}
+
+impl<T: Pod> Argument<InputMatrix<T>> for MatrixView<'_, T> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        Argument::<Matrix<T>>::bind(self, binder)
+    }
+}
+
+impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DOWN, ACROSS>>
+    for MatrixViewMut<'_, T>
+{
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        let view = self.as_view();
+        let threads = [view.columns().div_ceil(ACROSS), view.rows().div_ceil(DOWN), 1];
+        binder.outputs.push(Owners { axes: 2, threads });
+        Argument::<Matrix<T>>::bind(view, binder)
+    }
+}
+
 macro_rules! as_slice {
     ($($buffer:ty => $parameter:ty,)*) => {$(
         impl<T: Pod> Argument<$parameter> for $buffer {
@@ -114,12 +167,13 @@ macro_rules! as_slice {
 
 as_slice! {
     &Buffer<T> => &'static [T],
+    &Buffer<T> => &'static T,
     &Buffer<T> => *const T,
     &mut Buffer<T> => *mut T,
     &mut Buffer<T> => Global<T>,
 }
 
-/// A tuple with an [`Argument`] for each of a kernel's parameters `P`, of which there are up to 12.
+/// A tuple with an [`Argument`] for each of a kernel's parameters `P`, of which there are up to 16.
 #[diagnostic::on_unimplemented(message = "a kernel with parameters `{P}` does not accept `{Self}`")]
 pub trait Arguments<P> {
     #[doc(hidden)]
@@ -150,4 +204,4 @@ macro_rules! tuples {
     };
 }
 
-tuples!(A0 P0 A1 P1 A2 P2 A3 P3 A4 P4 A5 P5 A6 P6 A7 P7 A8 P8 A9 P9 A10 P10 A11 P11);
+tuples!(A0 P0 A1 P1 A2 P2 A3 P3 A4 P4 A5 P5 A6 P6 A7 P7 A8 P8 A9 P9 A10 P10 A11 P11 A12 P12 A13 P13 A14 P14 A15 P15);

@@ -1,6 +1,6 @@
 //! The raw interface that the GPU and the simulator both offer.
 
-use crate::{Priority, Program, Properties, Result, arguments::Parameters};
+use crate::{Priority, Program, Properties, Result, arguments::Parameters, watch::Watcher};
 use cuda_std::launch::Instance;
 use ferrowarp_simulator::Shape;
 use std::time::Duration;
@@ -20,6 +20,10 @@ pub(crate) struct Launch {
 /// queued on the given stream.
 pub(crate) trait Backend: Send + Sync {
     fn properties(&self) -> &Properties;
+    /// What a simulated device watches for.
+    fn watcher(&self) -> Option<&Watcher> {
+        None
+    }
     fn free_memory(&self) -> Result<usize>;
     /// The most memory that was allocated at one time since the last call.
     fn take_peak_memory(&self) -> Result<usize>;

@@ -2,14 +2,15 @@
 
 use crate::{
     Arguments, Error, Kernel, Properties, Result, Stream,
-    arguments::{Binder, Parameters},
+    arguments::{Binder, Owners, Parameters},
     backend::Launch,
     stream::Traced,
 };
-use cuda_std::launch::Instance;
+use cuda_std::launch::{Instance, Safe};
 use ferrowarp_simulator::Shape;
 
 const DEFAULT_THREADS: usize = 256;
+const AXES: [&str; 3] = ["x", "y", "z"];
 const MOST_THREADS: [usize; 3] = [1024, 1024, 64];
 const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65535, 65535];
 
@@ -37,12 +38,20 @@ impl Program {
     pub fn modules(&self) -> &'static [(&'static str, &'static str)] {
         self.modules
     }
+
+    /// The PTX of a kernel, if it is one of this program's crate.
+    pub fn module(&self, kernel: &Instance) -> Option<&'static str> {
+        let &(_, ptx) = self.modules.iter().find(|(symbol, _)| *symbol == kernel.symbol)?;
+        let origin = format!("// origin {}", kernel.origin);
+        ptx.lines().rev().any(|line| line == origin).then_some(ptx)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Extent {
     Blocks([usize; 3]),
     Threads(usize),
+    Outputs,
 }
 
 /// The blocks and threads of a launch. What it leaves open comes from the kernel's attribute.
@@ -56,6 +65,11 @@ pub struct Grid {
 }
 
 impl Grid {
+    /// Enough blocks for the kernel's largest `Output` or `OutputMatrix`.
+    pub fn auto() -> Self {
+        Self { extent: Extent::Outputs, ..Self::blocks(0) }
+    }
+
     /// `count` blocks in a row. A launch of none does nothing.
     pub fn blocks(count: usize) -> Self {
         Self::blocks_3d([count, 1, 1])
@@ -98,19 +112,46 @@ impl Grid {
         Self { cooperative: true, ..self }
     }
 
-    /// The shape of this grid for `kernel` on `device`, or the limit that it passes.
-    fn shape(self, kernel: &Instance, device: &Properties) -> Result<Shape, String> {
+    /// The threads of a block of `kernel`, or the limit that they pass.
+    fn block(self, kernel: &Instance) -> Result<[usize; 3], String> {
         let bound = (kernel.threads > 0).then_some(kernel.threads);
-        let block = self.threads.unwrap_or([bound.unwrap_or(DEFAULT_THREADS), 1, 1]);
-        let within = |counts: [usize; 3], most: [usize; 3]| (0..3).all(|i| counts[i] <= most[i]);
-        let most = bound.unwrap_or(MOST_THREADS[0]);
-        if !within(block, MOST_THREADS) || !(1..=most).contains(&block.iter().product()) {
-            return Err(format!("a block of {block:?} threads; it takes 1 to {most} in all"));
+        let fixed = (kernel.block[0] > 0).then_some(kernel.block);
+        let block = self.threads.or(fixed).unwrap_or([bound.unwrap_or(DEFAULT_THREADS), 1, 1]);
+        let most = bound.unwrap_or(usize::MAX).min(MOST_THREADS[0]);
+        if fixed.is_some_and(|fixed| fixed != block) {
+            Err(format!("a block of {block:?} threads; it takes {:?}", kernel.block))
+        } else if !within(block, MOST_THREADS) || !(1..=most).contains(&block.iter().product()) {
+            Err(format!("a block of {block:?} threads; it takes 1 to {most} in all"))
+        } else {
+            Ok(block)
         }
+    }
+
+    /// The shape of this grid for `kernel` on `device`, or the limit that it passes.
+    fn shape(
+        self,
+        kernel: &Instance,
+        outputs: &[Owners],
+        device: &Properties,
+    ) -> Result<Shape, String> {
+        let block = self.block(kernel)?;
         let grid = match self.extent {
             Extent::Blocks(counts) => counts,
             Extent::Threads(count) => [count.div_ceil(block[0]), 1, 1],
+            Extent::Outputs if outputs.is_empty() => {
+                return Err("it has no output for `Grid::auto` to cover: use `Grid::cover`".into());
+            }
+            // The threads of a grid that is too small take several turns.
+            Extent::Outputs => [0, 1, 2].map(|axis| {
+                let threads = outputs.iter().map(|output| output.threads[axis]).fold(0, usize::max);
+                let axes = outputs.iter().map(|output| output.axes).fold(3, usize::min);
+                threads.div_ceil(block[axis]).min(if axis < axes { MOST_BLOCKS[axis] } else { 1 })
+            }),
         };
+        let mut spare_axes = outputs.iter().flat_map(|output| output.axes..3);
+        if let Some(axis) = spare_axes.find(|&axis| block[axis] > 1 || grid[axis] > 1) {
+            return Err(format!("threads along {} would write the same elements", AXES[axis]));
+        }
         let shared_bytes = self.shared_bytes.unwrap_or(kernel.shared_bytes);
         if !within(grid, MOST_BLOCKS) {
             Err(format!("a grid of {grid:?} blocks; the most is {MOST_BLOCKS:?}"))
@@ -135,35 +176,73 @@ impl Grid {
     }
 }
 
+fn within(counts: [usize; 3], most: [usize; 3]) -> bool {
+    (0..3).all(|axis| counts[axis] <= most[axis])
+}
+
+/// A kernel that needs no `unsafe` to launch.
+#[diagnostic::on_unimplemented(
+    message = "this kernel is an `unsafe fn`",
+    note = "meet its `# Safety` section, and call `launch_unchecked` in an `unsafe` block"
+)]
+pub trait SafeKernel: sealed::Sealed {}
+
+impl SafeKernel for Safe {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::Safe {}
+    impl Sealed for cuda_std::launch::Unsafe {}
+}
+
 impl Stream {
     /// Queues `kernel`, of the crate that `program` was compiled from.
     ///
     /// The compiler checks `arguments` against the kernel's parameters: see
     /// [`Argument`](crate::Argument). A failure inside the kernel shows at the next call that waits.
+    pub fn launch<P, S: SafeKernel>(
+        &self,
+        program: &'static Program,
+        kernel: Kernel<P, S>,
+        grid: Grid,
+        arguments: impl Arguments<P>,
+    ) -> Result<()> {
+        let needed = kernel.instance().map_or(0, |instance| instance.shared_bytes);
+        if let Some(bytes) = grid.shared_bytes.filter(|&bytes| bytes < needed) {
+            let cause = format!("{bytes} bytes of shared memory; it needs {needed}");
+            return Err(Error::Launch { kernel: kernel.name(), cause });
+        }
+        // SAFETY: a safe kernel asks only for its shared memory and for what `Grid::shape` checks.
+        unsafe { self.launch_unchecked(program, kernel, grid, arguments) }
+    }
+
+    /// As [`Stream::launch`], for a kernel that is an `unsafe fn`.
     ///
     /// # Safety
     /// The grid and the arguments meet the kernel's `# Safety` section.
-    pub unsafe fn launch_unchecked<P>(
+    pub unsafe fn launch_unchecked<P, S>(
         &self,
         program: &'static Program,
-        kernel: Kernel<P>,
+        kernel: Kernel<P, S>,
         grid: Grid,
         arguments: impl Arguments<P>,
     ) -> Result<()> {
         let refuse = |cause| Error::Launch { kernel: kernel.name(), cause };
         let unlisted = || refuse("its `instances(..)` lacks these generic arguments".into());
         let instance = kernel.instance().ok_or_else(unlisted)?;
+        let mut trace = self.core().submit();
+        let mut binder =
+            Binder { stream: self, parameters: Parameters::default(), outputs: Vec::new() };
+        arguments.bind(&mut binder)?;
+
         let device = self.backend().properties();
-        let shape = grid.shape(instance, device).map_err(refuse)?;
+        let shape = grid.shape(instance, &binder.outputs, device).map_err(refuse)?;
         if shape.blocks() == 0 {
             return Ok(());
         } else if grid.cluster > device.cluster_blocks {
             return Err(Error::TooManyBlocks { kernel: instance.symbol });
         }
 
-        let mut trace = self.core().submit();
-        let mut binder = Binder { stream: self, parameters: Parameters::default() };
-        arguments.bind(&mut binder)?;
         let launch = Launch { program, instance, shape, parameters: binder.parameters };
         let start = trace.is_some().then(|| self.record_time()).transpose()?;
         unsafe { self.backend().launch(self.handle(), launch)? };

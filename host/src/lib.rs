@@ -13,8 +13,10 @@ mod cuda;
 mod error;
 mod launch;
 mod matrix;
+mod matrix_mut;
 mod simulated;
 mod stream;
+mod watch;
 
 pub use arguments::{Argument, Arguments};
 pub use buffer::{Buffer, Slice};
@@ -23,6 +25,8 @@ pub use cuda_std::{Level, launch::Kernel};
 #[cfg(feature = "cuda")]
 pub use cust;
 pub use error::{Error, Result};
-pub use launch::{Grid, Program};
+pub use ferrowarp_simulator::{Counts, Tally};
+pub use launch::{Grid, Program, SafeKernel};
 pub use matrix::MatrixView;
+pub use matrix_mut::MatrixViewMut;
 pub use stream::{Event, Priority, Span, Stream};

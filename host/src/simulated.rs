@@ -4,6 +4,7 @@ use crate::{
     Error, Level, Priority, Properties, Result,
     backend::{Backend, Handle, Launch},
     context::lock,
+    watch::Watcher,
 };
 use ferrowarp_simulator::{Mark, Queues, memory::Region};
 use std::{collections::HashMap, ptr, sync::Mutex, time::Duration};
@@ -11,6 +12,7 @@ use std::{collections::HashMap, ptr, sync::Mutex, time::Duration};
 pub(crate) struct Simulated {
     properties: Properties,
     state: Mutex<State>,
+    watcher: Watcher,
 }
 
 struct State {
@@ -70,7 +72,7 @@ impl Simulated {
             dropped: 0,
             handles: 0,
         };
-        Self { properties, state: Mutex::new(state) }
+        Self { properties, state: Mutex::new(state), watcher: Watcher::default() }
     }
 }
 
@@ -79,6 +81,10 @@ impl Simulated {
 impl Backend for Simulated {
     fn properties(&self) -> &Properties {
         &self.properties
+    }
+
+    fn watcher(&self) -> Option<&Watcher> {
+        Some(&self.watcher)
     }
 
     fn free_memory(&self) -> Result<usize> {
@@ -180,13 +186,14 @@ impl Backend for Simulated {
     }
 
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {
-        let Launch { instance, shape, parameters, .. } = launch;
+        let Launch { program, instance, shape, parameters } = launch;
         if shape.cooperative && shape.blocks() > self.properties.multiprocessors {
             return Err(Error::TooManyBlocks { kernel: instance.symbol });
         }
+        let run = self.watcher.runner(program);
         lock(&self.state).push(stream, move || {
             let addresses = parameters.addresses();
-            ferrowarp_simulator::run(shape, &|| unsafe { (instance.simulate)(&addresses) })
+            run(shape, &|| unsafe { (instance.simulate)(&addresses) })
                 .map_err(|fault| Error::Fault(format!("{}: {fault}", instance.symbol)))
         })
     }

@@ -120,6 +120,9 @@ entry_points! {
     cuEventSynchronize(event: Handle);
     cuEventElapsedTime(milliseconds: &mut f32, start: Handle, end: Handle);
     cuModuleLoadDataEx(module: &mut Handle, ptx: *const c_char, count: u32, options: *const u32, values: *mut usize);
+    cuModuleGetGlobal_v2(address: &mut Handle, bytes: &mut usize, module: Handle, name: *const c_char);
+    cuMemHostRegister_v2(start: *const c_void, bytes: usize, flags: u32);
+    cuMemHostGetDevicePointer_v2(address: &mut Handle, host: *const c_void, flags: u32);
     cuModuleUnload(module: Handle);
     cuModuleGetFunction(function: &mut Handle, module: Handle, name: *const c_char);
     cuFuncGetAttribute(value: &mut i32, attribute: u32, function: Handle);
@@ -158,7 +161,9 @@ impl Driver {
     pub fn check(&self, call: &'static str, code: u32) -> Result<()> {
         match code {
             0 => Ok(()),
-            _ if FAULTS.contains(&code) => Err(Error::Fault(self.describe(code))),
+            _ if FAULTS.contains(&code) => {
+                Err(Error::Fault(super::panics::report().unwrap_or_else(|| self.describe(code))))
+            }
             _ => Err(Error::Driver { call, code, message: self.describe(code) }),
         }
     }

@@ -1,6 +1,7 @@
 //! A real GPU as a device.
 
 mod driver;
+mod panics;
 mod properties;
 
 pub use properties::{list, version};
@@ -85,9 +86,10 @@ impl Gpu {
         }
         let refuse = |cause| Error::Launch { kernel: instance.symbol, cause };
         let c_string = |text| CString::new(text).map_err(|error| refuse(error.to_string()));
-        let found = program.modules().iter().find(|(symbol, _)| *symbol == instance.symbol);
-        let &(symbol, ptx) = found.ok_or_else(|| refuse("the program does not hold it".into()))?;
-        let (symbol, ptx) = (c_string(symbol)?, c_string(ptx)?);
+        let text = program
+            .module(instance)
+            .ok_or_else(|| refuse("the program does not hold it".into()))?;
+        let (symbol, ptx) = (c_string(instance.symbol)?, c_string(text)?);
 
         let (driver, mut module, mut function, mut fixed) = (self.enter()?, 0, 0, 0);
         let mut log = [0u8; 4096];
@@ -100,6 +102,7 @@ impl Gpu {
                 Ok(log) if !log.is_empty() => refuse(format!("{error}: {}", log.to_string_lossy())),
                 _ => error,
             })?;
+            panics::listen(driver, module, instance.symbol, text)?;
             driver.cuModuleGetFunction(&mut function, module, symbol.as_ptr())?;
             driver.cuFuncGetAttribute(&mut fixed, FUNCTION_STATIC_SHARED, function)?;
             let dynamic = self.properties.shared_memory as i32 - fixed;

@@ -103,7 +103,8 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         if by_rows { [rank / SIDE, rank % SIDE] } else { [rank % SIDE, rank / SIDE] };
     let [my_rows, my_columns] = [down, across].map(|at| from_fn::<_, SHARE, _>(|i| at + i * SIDE));
 
-    let pivot = |i| if unit == 0 && i < corner.rows() { convert(corner.read(i, i)) } else { T::ONE };
+    let pivot =
+        |i| if unit == 0 && i < corner.rows() { convert(corner.read(i, i)) } else { T::ONE };
     for i in my_rows {
         let scale = scale_of(pivot(i));
         for j in my_columns {
@@ -162,7 +163,8 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         });
         let remainders = eliminate(space.tile, space.reciprocals, remainders);
         for half in 0..OWNED {
-            let [value, reciprocal] = [space.pivots, space.reciprocals].map(|v| v.read(owned[half]));
+            let [value, reciprocal] =
+                [space.pivots, space.reciprocals].map(|v| v.read(owned[half]));
             let unknown = Divisor { value, reciprocal }.divide(remainders[half]);
             let i = first + owned[half];
             if i < x.rows() {

@@ -13,16 +13,29 @@ use std::{
 
 const TARGET: &str = "nvptx64-nvidia-cuda";
 
-/// No crate may be optimised before the link step has marked its code convergent.
-const RUSTFLAGS: [&str; 4] = [
+const RUSTFLAGS: [&str; 6] = [
     "-Ctarget-cpu=sm_75",
+    // No crate may be optimised before the link step has marked its code convergent.
     "-Cno-prepopulate-passes",
-    "-Zunstable-options",
-    "-Cpanic=immediate-abort",
+    // This pass of rustc's own copies calls, and so shuffles and barriers, into branches.
+    "-Zmir-enable-passes=-JumpThreading",
+    // A crate written for rust-cuda leaves out `#![no_std]`, and is a `cdylib` that nothing needs.
+    "-Zcrate-attr=no_std",
+    "-Aunused-attributes",
+    "-Clinker=true",
 ];
 
+/// The cargo features of a kernel crate.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Features {
+    pub without_default: bool,
+    pub named: Vec<String>,
+}
+
 pub struct Bitcode {
-    pub path: PathBuf,
+    pub code: Vec<u8>,
+    /// The kernel crate's folder.
+    pub source: PathBuf,
     /// A folder that belongs to this kernel crate alone.
     pub folder: PathBuf,
 }
@@ -31,13 +44,18 @@ pub struct Bitcode {
 ///
 /// The crate becomes the dependency of a generated one, which sets the profile and the crate
 /// type. So the kernel crate needs no special settings, and nothing is written beside it.
-pub fn compile(compiler: &Compiler, source: &Path, work: &Path) -> Result<Bitcode, Error> {
+pub fn compile(
+    compiler: &Compiler,
+    source: &Path,
+    features: &Features,
+    work: &Path,
+) -> Result<Bitcode, Error> {
     let source = source.canonicalize().at(source)?;
     let mut hasher = DefaultHasher::new();
-    source.hash(&mut hasher);
+    (&source, features).hash(&mut hasher);
     let name = format!("kernels_{:016x}", hasher.finish());
     let folder = work.join(&name);
-    write_wrapper(&source, &folder, &name)?;
+    write_wrapper(&source, features, &folder, &name)?;
 
     let mut cargo = cargo();
     cargo.args(["rustc", "--release", "-Zbuild-std=core", "--target", TARGET]);
@@ -55,7 +73,7 @@ pub fn compile(compiler: &Compiler, source: &Path, work: &Path) -> Result<Bitcod
     let dependencies = work.join(format!("target/{TARGET}/release/lib{name}.d"));
     watch(&fs::read_to_string(&dependencies).at(&dependencies)?, work);
     println!("cargo::rerun-if-changed={}", source.join("Cargo.toml").display());
-    Ok(Bitcode { path, folder })
+    Ok(Bitcode { code: fs::read(&path).at(&path)?, source, folder })
 }
 
 /// A cargo that inherits none of the outer build's lint and profile settings.
@@ -70,8 +88,14 @@ fn cargo() -> Command {
     cargo
 }
 
-fn write_wrapper(source: &Path, folder: &Path, name: &str) -> Result<(), Error> {
+fn write_wrapper(
+    source: &Path,
+    features: &Features,
+    folder: &Path,
+    name: &str,
+) -> Result<(), Error> {
     let package = package_name(source)?;
+    let (default, named) = (!features.without_default, &features.named);
     let manifest = format!(
         r#"[package]
 name = "{name}"
@@ -81,8 +105,11 @@ edition = "2024"
 path = "lib.rs"
 crate-type = ["staticlib"]
 
-[dependencies]
-kernels = {{ package = {package:?}, path = {source:?} }}
+[dependencies.kernels]
+package = {package:?}
+path = {source:?}
+default-features = {default}
+features = {named:?}
 
 [profile.release]
 lto = "fat"

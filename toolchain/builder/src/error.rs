@@ -27,6 +27,9 @@ pub enum Error {
     /// The kernel crate does not compile; cargo has printed why.
     #[error("{} does not compile for the GPU: see the errors above", .0.display())]
     Compile(PathBuf),
+    /// An argument for cargo that does not choose features.
+    #[error("`build_args` takes only --features and --no-default-features, not `{0}`")]
+    Argument(String),
     /// LLVM refused the code.
     #[error("cannot turn the kernels into PTX: {0}")]
     Link(String),

@@ -9,16 +9,22 @@
 //! link step then mends what rustc cannot express, optimises, and emits PTX, through the LLVM
 //! library that ships with the compiler.
 
+mod arch;
 mod bitcode;
 mod compiler;
 mod error;
 mod link;
 mod llvm;
 mod mend;
+mod panics;
+mod rust_cuda;
 
+pub use arch::NvvmArch;
 pub use error::Error;
 pub use link::KernelModule;
+pub use rust_cuda::{CudaBuilderError, DebugInfo};
 
+use bitcode::{Bitcode, Features};
 use compiler::Compiler;
 use error::Context;
 use std::{
@@ -42,12 +48,24 @@ pub fn embed(path: impl AsRef<Path>) {
 pub struct CudaBuilder {
     source: PathBuf,
     work: Option<PathBuf>,
+    features: Features,
+    arch: NvvmArch,
+    copy: Option<PathBuf>,
+    /// A cargo argument that cannot be honoured.
+    refused: Option<String>,
 }
 
 impl CudaBuilder {
     /// A build of the crate whose `Cargo.toml` is in the folder `path`.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { source: path.as_ref().into(), work: None }
+        Self {
+            source: path.as_ref().into(),
+            work: None,
+            features: Features::default(),
+            arch: NvvmArch::default(),
+            copy: None,
+            refused: None,
+        }
     }
 
     /// Keeps intermediate files in `path`. The default is `ferrowarp` in cargo's target folder,
@@ -57,17 +75,53 @@ impl CudaBuilder {
         self
     }
 
+    /// Turns on cargo features of the kernel crate.
+    pub fn features(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.features.named.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// The architecture of the module that [`CudaBuilder::build`] makes.
+    pub fn arch(self, arch: NvvmArch) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// Where [`CudaBuilder::build`] writes its module. Missing folders are made.
+    pub fn copy_to(self, path: impl AsRef<Path>) -> Self {
+        Self { copy: Some(path.as_ref().into()), ..self }
+    }
+
+    /// Compiles all kernels to one PTX file, which any CUDA program can load, and returns its path.
+    pub fn build(&self) -> Result<PathBuf, Error> {
+        self.link(|api, bitcode| {
+            let path = self.copy.clone().unwrap_or(bitcode.folder.join("kernels.ptx"));
+            path.parent().map_or(Ok(()), fs::create_dir_all).at(&path)?;
+            fs::write(&path, link::whole(api, bitcode, self.arch)?).at(&path)?;
+            Ok(path)
+        })
+    }
+
     /// Compiles every kernel to a module of its own, so that a program loads only what it runs.
     pub fn modules(&self) -> Result<Vec<KernelModule>, Error> {
+        self.link(link::modules)
+    }
+
+    /// Compiles the crate and gives its bitcode to `link`, while no other build uses the files.
+    fn link<R>(
+        &self,
+        link: impl FnOnce(&'static llvm::Api, &Bitcode) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        if let Some(argument) = &self.refused {
+            return Err(Error::Argument(argument.clone()));
+        }
         let work = self.work.clone().map_or_else(default_work_dir, Ok)?;
         fs::create_dir_all(&work).at(&work)?;
         let lock = work.join("lock");
         let _lock = fs::File::create(&lock).and_then(|f| f.lock().map(|()| f)).at(&lock)?;
 
         let compiler = Compiler::find()?;
-        let bitcode = bitcode::compile(&compiler, &self.source, &work)?;
-        let code = fs::read(&bitcode.path).at(&bitcode.path)?;
-        link::modules(llvm::Api::load(&compiler.llvm()?)?, &code, &bitcode.folder.join("ptx"))
+        let bitcode = bitcode::compile(&compiler, &self.source, &self.features, &work)?;
+        link(llvm::Api::load(&compiler.llvm()?)?, &bitcode)
     }
 
     /// Writes the modules, and a Rust expression that lists them, to `OUT_DIR`.

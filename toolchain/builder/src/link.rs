@@ -1,9 +1,12 @@
 //! From bitcode to PTX.
 
 use crate::{
+    NvvmArch,
+    bitcode::Bitcode,
     error::{Context, Error},
     llvm::{Api, Machine, Module},
     mend::{self, Entry},
+    panics,
 };
 use std::{
     fs,
@@ -15,7 +18,13 @@ use std::{
 };
 
 /// The source of the link step is part of every cache key.
-const SELF: [&str; 3] = [include_str!("link.rs"), include_str!("llvm.rs"), include_str!("mend.rs")];
+const SELF: [&str; 5] = [
+    include_str!("arch.rs"),
+    include_str!("panics.rs"),
+    include_str!("link.rs"),
+    include_str!("llvm.rs"),
+    include_str!("mend.rs"),
+];
 
 /// The PTX of one kernel instance.
 #[derive(Clone, Debug)]
@@ -27,14 +36,11 @@ pub struct KernelModule {
 }
 
 /// Cuts `bitcode` into one module a kernel, on all cores. A kernel whose code is unchanged comes
-/// from the folder `cache`.
-pub fn modules(
-    api: &'static Api,
-    bitcode: &[u8],
-    cache: &Path,
-) -> Result<Vec<KernelModule>, Error> {
-    fs::create_dir_all(cache).at(cache)?;
-    let whole = Module::parse(api, bitcode)?;
+/// from a cache.
+pub fn modules(api: &'static Api, bitcode: &Bitcode) -> Result<Vec<KernelModule>, Error> {
+    let cache = bitcode.folder.join("ptx");
+    fs::create_dir_all(&cache).at(&cache)?;
+    let whole = Module::parse(api, &bitcode.code)?;
     mend::prepare(&whole)?;
     let (entries, prepared) = (mend::entries(&whole), whole.bitcode());
 
@@ -42,32 +48,63 @@ pub fn modules(
     let work = || {
         let (whole, mut modules) = (Module::parse(api, &prepared)?, Vec::new());
         while let Some(entry) = entries.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let ptx = whole.with_copy(|copy| cached_ptx(copy, entry, cache))?;
+            let ptx = whole.with_copy(|copy| cached_ptx(copy, entry, &bitcode.source, &cache))?;
             modules.push(KernelModule { symbol: entry.symbol.clone(), ptx });
         }
         Ok(modules)
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let parts: Result<Vec<_>, Error> = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
-        let workers: Vec<_> = (0..cores.min(entries.len())).map(spawn).collect();
-        workers
-            .into_iter()
-            .map(|w| w.at("a thread")?.join().expect("workers do not panic"))
-            .collect()
-    });
-    let mut modules = parts?.concat();
+    let mut modules = on_threads(cores.min(entries.len()), work)?.concat();
     modules.sort_by(|a, b| a.symbol.cmp(&b.symbol));
     Ok(modules)
 }
 
-fn cached_ptx(module: &Module, entry: &Entry, cache: &Path) -> Result<String, Error> {
-    let (machine, entries) = (machine(module.api, entry.capability)?, slice::from_ref(entry));
-    mend::export(module, entries);
+/// One module with all the kernels of `bitcode`, for `arch` or the tier that one of them needs.
+pub fn whole(api: &'static Api, bitcode: &Bitcode, arch: NvvmArch) -> Result<String, Error> {
+    let work = || {
+        let module = Module::parse(api, &bitcode.code)?;
+        mend::prepare(&module)?;
+        let entries = mend::entries(&module);
+        let needed = entries.iter().map(tier).max().unwrap_or_default();
+        let arch = if needed == NvvmArch::default() { arch } else { needed };
+        mend::export(&module, &entries, true);
+        ptx(&module, &entries, &arch.machine(api)?, &bitcode.source)
+    };
+    Ok(on_threads(1, work)?.concat())
+}
+
+/// Runs `work` on `count` threads whose stacks are deep enough for LLVM.
+fn on_threads<R: Send>(
+    count: usize,
+    work: impl Fn() -> Result<R, Error> + Sync,
+) -> Result<Vec<R>, Error> {
+    thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, &work);
+        let workers: Vec<_> = (0..count).map(spawn).collect();
+        workers
+            .into_iter()
+            .map(|w| w.at("a thread")?.join().expect("workers do not panic"))
+            .collect()
+    })
+}
+
+fn tier(entry: &Entry) -> NvvmArch {
+    if entry.capability == 90 { NvvmArch::Compute90a } else { NvvmArch::default() }
+}
+
+fn cached_ptx(
+    module: &Module,
+    entry: &Entry,
+    source: &Path,
+    cache: &Path,
+) -> Result<String, Error> {
+    let (machine, entries) = (tier(entry).machine(module.api)?, slice::from_ref(entry));
+    mend::export(module, entries, false);
     module.run_passes(c"globaldce", &machine)?;
+    mend::fix_block(module, entry);
 
     let mut hasher = DefaultHasher::new();
-    (SELF, entry.capability, module.text()).hash(&mut hasher);
+    (SELF, entry.capability, entry.origin, module.text()).hash(&mut hasher);
     // The key comes last, so that a file cut short by an interrupted build is never taken.
     let key = format!("// {:016x}\n", hasher.finish());
     let path = cache.join(&entry.symbol).with_extension("ptx");
@@ -77,18 +114,24 @@ fn cached_ptx(module: &Module, entry: &Entry, cache: &Path) -> Result<String, Er
         return Ok(ptx);
     }
 
-    module.run_passes(c"default<O3>", &machine)?;
-    mend::mark_global_pointers(module, entries);
-    let ptx = module.emit(&machine)? + &key;
+    let ptx =
+        ptx(module, entries, &machine, source)? + &format!("// origin {}\n{key}", entry.origin);
     fs::write(&path, &ptx).at(&path)?;
     Ok(ptx)
 }
 
-/// Each tier gets the lowest PTX version that has its instructions, for the sake of old drivers.
-fn machine(api: &'static Api, capability: u32) -> Result<Machine, Error> {
-    match capability {
-        75 => Machine::new(api, "sm_75", 63),
-        90 => Machine::new(api, "sm_90a", 81),
-        _ => Err(Error::Link(format!("no tier has compute capability {capability}"))),
+fn ptx(
+    module: &Module,
+    entries: &[Entry],
+    machine: &Machine,
+    source: &Path,
+) -> Result<String, Error> {
+    // Inlining comes first, or an array that a `for` loop walks stays in memory.
+    module.run_passes(c"always-inline,default<O3>", machine)?;
+    let panics = panics::number(module, machine, source)?;
+    if let Some(name) = mend::missing_function(module) {
+        return Err(Error::Link(format!("a kernel calls `{name}`, which a GPU does not have")));
     }
+    mend::mark_global_pointers(module, entries);
+    Ok(module.emit(machine)? + &panics)
 }

@@ -64,6 +64,8 @@ api! {
     ParseIRInContext(Ref, Ref, *mut Ref, *mut Text) -> c_int;
     WriteBitcodeToMemoryBuffer(Ref) -> Ref;
     LinkModules2(Ref, Ref) -> c_int;
+    GetDataLayoutStr(Ref) -> Text;
+    SetDataLayout(Ref, Text);
     CloneModule(Ref) -> Ref;
     DisposeModule(Ref);
     GetModuleContext(Ref) -> Ref;
@@ -79,7 +81,32 @@ api! {
     GetNextInstruction(Ref) -> Ref;
     GetValueName2(Ref, *mut usize) -> *const u8;
     GetInitializer(Ref) -> Ref;
+    SetInitializer(Ref, Ref);
     GetAsString(Ref, *mut usize) -> *const u8;
+    IsConstantString(Ref) -> c_int;
+    IsAConstantDataSequential(Ref) -> Ref;
+    IsAGlobalVariable(Ref) -> Ref;
+    IsAConstantInt(Ref) -> Ref;
+    ConstIntGetZExtValue(Ref) -> u64;
+    ConstInt(Ref, u64, c_int) -> Ref;
+    ConstAddrSpaceCast(Ref, Ref) -> Ref;
+    GetUndef(Ref) -> Ref;
+    GetSection(Ref) -> Text;
+    GlobalGetValueType(Ref) -> Ref;
+    AddGlobalInAddressSpace(Ref, Ref, Text, c_uint) -> Ref;
+    DeleteGlobal(Ref);
+    GetAlignment(Ref) -> c_uint;
+    SetAlignment(Ref, c_uint);
+    GetLinkage(Ref) -> c_uint;
+    SetValueName2(Ref, *const u8, usize);
+    GetNamedFunction(Ref, Text) -> Ref;
+    Int8TypeInContext(Ref) -> Ref;
+    ArrayType2(Ref, u64) -> Ref;
+    CreateConstantRangeAttribute(Ref, c_uint, c_uint, &u64, &u64) -> Ref;
+    CreateTypeAttribute(Ref, c_uint, Ref) -> Ref;
+    CreateStringAttribute(Ref, *const u8, c_uint, Text, c_uint) -> Ref;
+    GetEnumAttributeValue(Ref) -> u64;
+    RemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
     GetOperand(Ref, c_uint) -> Ref;
     SetOperand(Ref, c_uint, Ref);
     IsDeclaration(Ref) -> c_int;
@@ -100,6 +127,8 @@ api! {
     CreateEnumAttribute(Ref, c_uint, u64) -> Ref;
     GetEnumAttributeAtIndex(Ref, c_uint, c_uint) -> Ref;
     AddAttributeAtIndex(Ref, c_uint, Ref);
+    IsAFunction(Ref) -> Ref;
+    RemoveCallSiteEnumAttribute(Ref, c_uint, c_uint);
     AddCallSiteAttribute(Ref, c_uint, Ref);
     AddTargetDependentFunctionAttr(Ref, Text, Text);
     RemoveStringAttributeAtIndex(Ref, c_uint, *const u8, c_uint);
@@ -160,6 +189,14 @@ pub unsafe fn list(
         .collect()
 }
 
+/// Asks one of LLVM's `IsA` functions.
+///
+/// # Safety
+/// `value` is live or null.
+pub unsafe fn is(kind: unsafe extern "C" fn(Ref) -> Ref, value: Ref) -> bool {
+    !unsafe { kind(value) }.is_null()
+}
+
 unsafe fn failure(message: Text) -> Error {
     Error::Link(unsafe { CStr::from_ptr(message) }.to_string_lossy().into())
 }
@@ -195,6 +232,7 @@ impl Module {
     /// Adds the definitions in the LLVM assembly `source`.
     pub fn link(&self, source: &str) -> Result<(), Error> {
         let other = unsafe { Self::parse_in(self.api, self.context(), source.as_bytes())? };
+        unsafe { (self.api.SetDataLayout)(other, (self.api.GetDataLayoutStr)(self.raw)) };
         match unsafe { (self.api.LinkModules2)(self.raw, other) } {
             0 => Ok(()),
             _ => Err(Error::Link("a name that the builder defines is taken".into())),
@@ -227,6 +265,14 @@ impl Module {
         self.functions().into_iter().flat_map(blocks).flat_map(steps)
     }
 
+    /// The calls of `function`.
+    pub fn calls(&self, function: Ref) -> impl Iterator<Item = Ref> {
+        let api = self.api;
+        self.instructions().filter(move |&step| unsafe {
+            is(api.IsACallInst, step) && (api.GetCalledValue)(step) == function
+        })
+    }
+
     /// # Safety
     /// `value` belongs to this module.
     pub unsafe fn name(&self, value: Ref) -> String {
@@ -234,6 +280,21 @@ impl Module {
         unsafe {
             let start = (self.api.GetValueName2)(value, &mut len);
             String::from_utf8_lossy(slice::from_raw_parts(start, len)).into()
+        }
+    }
+
+    /// The bytes of `global`, if it is a global variable that holds nothing else.
+    ///
+    /// # Safety
+    /// `global` belongs to this module.
+    pub unsafe fn bytes(&self, global: Ref) -> Option<&[u8]> {
+        let (api, mut len) = (self.api, 0);
+        unsafe {
+            let value = is(api.IsAGlobalVariable, global).then(|| (api.GetInitializer)(global))?;
+            let text =
+                is(api.IsAConstantDataSequential, value) && (api.IsConstantString)(value) != 0;
+            let start = text.then(|| (api.GetAsString)(value, &mut len))?;
+            Some(slice::from_raw_parts(start, len))
         }
     }
 

@@ -5,17 +5,29 @@
 
 use crate::{
     Error,
-    llvm::{Module, Ref, c_string},
+    llvm::{Module, Ref, c_string, is},
+    panics,
 };
-use std::{ffi::c_uint, slice};
+use std::{
+    array,
+    ffi::{CStr, c_uint},
+};
 
 /// `#[kernel]` exports, under this prefix and the kernel's name, the numbers of an [`Entry`].
 const RECORD: &str = "__ferrowarp_kernel_";
 
 const FUNCTION: c_uint = c_uint::MAX;
+const RESULT: c_uint = 0;
 const PTX_KERNEL_CONVENTION: c_uint = 71;
-const INTERNAL_LINKAGE: c_uint = 8;
+pub const INTERNAL_LINKAGE: c_uint = 8;
 const GLOBAL_SPACE: c_uint = 1;
+const SHARED_SPACE: c_uint = 3;
+const CONSTANT_SPACE: c_uint = 4;
+/// What a tensor map needs.
+const GRID_CONSTANT_ALIGNMENT: u64 = 64;
+/// Parts of the symbols of the code in `core` that prints floats. Inlined, it doubles in size.
+const FLOAT_PRINTING: [&str; 2] = ["3num7flt2dec", "3num6bignum"];
+const DRIVER_FUNCTIONS: [&str; 3] = ["vprintf", "malloc", "free"];
 
 /// What `ferrowarp-std` needs and Rust cannot write: anything with an address space.
 const SUPPORT: &str = r#"
@@ -38,20 +50,24 @@ pub struct Entry {
     pub symbol: String,
     /// Compute capability, as in `sm_75`.
     pub capability: u32,
+    /// A hash of the kernel's module path, which the host checks.
+    pub origin: u32,
     /// Launch bounds; 0 means none.
     threads: u32,
     resident: u32,
+    block: [u32; 3],
+    /// A bit for each parameter that is a `#[grid_constant]`.
+    grid_constants: u32,
 }
 
 /// The kernels of `module`, by name.
 pub fn entries(module: &Module) -> Vec<Entry> {
     let entry = |global| unsafe {
         let symbol = module.name(global).strip_prefix(RECORD)?.to_owned();
-        let mut len = 0;
-        let start = (module.api.GetAsString)((module.api.GetInitializer)(global), &mut len);
-        let (words, _) = slice::from_raw_parts(start, len).as_chunks();
-        let [capability, threads, resident] = [0, 1, 2].map(|i| u32::from_le_bytes(words[i]));
-        Some(Entry { symbol, capability, threads, resident })
+        let (words, _) = module.bytes(global)?.as_chunks();
+        let [capability, threads, resident, grid_constants, origin, block @ ..] =
+            array::from_fn::<_, 8, _>(|i| u32::from_le_bytes(words[i]));
+        Some(Entry { symbol, capability, origin, threads, resident, block, grid_constants })
     };
     let mut entries: Vec<_> = module.globals().into_iter().filter_map(entry).collect();
     entries.sort_by(|a, b| a.symbol.cmp(&b.symbol));
@@ -62,61 +78,158 @@ pub fn entries(module: &Module) -> Vec<Entry> {
 ///
 /// Code is marked convergent, or LLVM would copy shuffles and barriers into the arms of a
 /// branch. Functions are inlined unless they opt out, so that their arrays stay in registers, and
-/// lose their target, so that each takes that of its kernel.
+/// lose their target, so that each takes that of its kernel. The functions behind a panic cannot
+/// opt out: inlined, nothing is left of them but its place.
 pub fn prepare(module: &Module) -> Result<(), Error> {
     module.link(SUPPORT)?;
+    place_statics(module);
     let api = module.api;
     unsafe {
-        let kind = |name: &str| (api.GetEnumAttributeKindForName)(name.as_ptr(), name.len());
-        let attribute = |name| (api.CreateEnumAttribute)(module.context(), kind(name), 0);
+        let attribute = |name| (api.CreateEnumAttribute)(module.context(), kind(module, name), 0);
         let convergent = attribute("convergent");
+        let has = |function, name| {
+            !(api.GetEnumAttributeAtIndex)(function, FUNCTION, kind(module, name)).is_null()
+        };
         for function in module.functions() {
             for key in ["target-cpu", "target-features"] {
-                (api.RemoveStringAttributeAtIndex)(
-                    function,
-                    FUNCTION,
-                    key.as_ptr(),
-                    key.len() as _,
-                );
+                let len = key.len() as c_uint;
+                (api.RemoveStringAttributeAtIndex)(function, FUNCTION, key.as_ptr(), len);
             }
             if (api.IsDeclaration)(function) == 0 {
                 (api.AddAttributeAtIndex)(function, FUNCTION, convergent);
-                if (api.GetEnumAttributeAtIndex)(function, FUNCTION, kind("noinline")).is_null() {
+                let name = module.name(function);
+                let bulky = FLOAT_PRINTING.iter().any(|path| name.contains(path));
+                if has(function, "noreturn") || !(bulky || has(function, "noinline")) {
+                    (api.RemoveEnumAttributeAtIndex)(function, FUNCTION, kind(module, "noinline"));
                     (api.AddAttributeAtIndex)(function, FUNCTION, attribute("alwaysinline"));
                 }
+            } else if module.name(function).as_bytes() == panics::HANDLER.to_bytes() {
+                (api.AddAttributeAtIndex)(function, FUNCTION, attribute("nomerge"));
             }
         }
-        for step in module.instructions() {
-            if is(api.IsACallInst, step) {
-                let callee = (api.GetCalledValue)(step);
-                if is(api.IsAInlineAsm, callee) || module.name(callee).ends_with("sreg.tid.x") {
-                    (api.AddCallSiteAttribute)(step, FUNCTION, convergent);
-                }
+        for call in module.instructions().filter(|&step| is(api.IsACallInst, step)) {
+            let callee = (api.GetCalledValue)(call);
+            // A convergent thread index is read anew where it is used, so what is derived from it
+            // is not hoisted out of loops, where it would hold registers.
+            if is(api.IsAInlineAsm, callee) || module.name(callee).ends_with("sreg.tid.x") {
+                (api.AddCallSiteAttribute)(call, FUNCTION, convergent);
+            } else if is(api.IsAFunction, callee) && has(callee, "noreturn") {
+                (api.RemoveCallSiteEnumAttribute)(call, FUNCTION, kind(module, "noinline"));
             }
         }
     }
     Ok(())
 }
 
-/// Makes `entries` kernels, with their launch bounds, and everything else private to the module.
-pub fn export(module: &Module, entries: &[Entry]) {
+fn kind(module: &Module, attribute: &str) -> c_uint {
+    unsafe { (module.api.GetEnumAttributeKindForName)(attribute.as_ptr(), attribute.len()) }
+}
+
+/// Moves each static that `#[address_space]` put in a section to the space of that name.
+fn place_statics(module: &Module) {
+    let api = module.api;
+    for old in module.globals() {
+        unsafe {
+            let (section, ty) = ((api.GetSection)(old), (api.GlobalGetValueType)(old));
+            let section = (!section.is_null()).then(|| CStr::from_ptr(section).to_bytes());
+            let (space, value) = match section {
+                Some(b".shared") => (SHARED_SPACE, (api.GetUndef)(ty)),
+                Some(b".constant") => (CONSTANT_SPACE, (api.GetInitializer)(old)),
+                _ => continue,
+            };
+            let new = (api.AddGlobalInAddressSpace)(module.raw, ty, c"".as_ptr(), space);
+            (api.SetInitializer)(new, value);
+            (api.SetAlignment)(new, (api.GetAlignment)(old));
+            (api.SetLinkage)(new, (api.GetLinkage)(old));
+            (api.ReplaceAllUsesWith)(old, (api.ConstAddrSpaceCast)(new, (api.TypeOf)(old)));
+            let name = module.name(old);
+            (api.DeleteGlobal)(old);
+            (api.SetValueName2)(new, name.as_ptr(), name.len());
+        }
+    }
+}
+
+/// Makes `entries` kernels, and everything else private to the module. With `named_statics`, a
+/// `#[no_mangle]` static stays public, for the host to read and write.
+pub fn export(module: &Module, entries: &[Entry], named_statics: bool) {
     let api = module.api;
     for value in module.functions().into_iter().chain(module.globals()) {
         unsafe {
             let name = module.name(value);
+            let named = is(api.IsAGlobalVariable, value) && !name.starts_with('_');
             if let Some(entry) = entries.iter().find(|entry| entry.symbol == name) {
-                (api.SetFunctionCallConv)(value, PTX_KERNEL_CONVENTION);
-                let bounds = [(c"nvvm.maxntid", entry.threads), (c"nvvm.minctasm", entry.resident)];
-                for (key, bound) in bounds.into_iter().filter(|&(_, bound)| bound != 0) {
-                    let bound = c_string(bound);
-                    (api.AddTargetDependentFunctionAttr)(value, key.as_ptr(), bound.as_ptr());
-                }
-            } else if (api.IsDeclaration)(value) == 0 && !name.starts_with("llvm.") {
+                make_kernel(module, value, entry);
+            } else if (api.IsDeclaration)(value) == 0
+                && !(name.starts_with("llvm.") || named && named_statics)
+            {
                 (api.SetVisibility)(value, 0);
                 (api.SetLinkage)(value, INTERNAL_LINKAGE);
             }
         }
     }
+}
+
+unsafe fn make_kernel(module: &Module, function: Ref, entry: &Entry) {
+    let (api, context) = (module.api, module.context());
+    let [x, y, z] = entry.block;
+    let bounds = [
+        (c"nvvm.reqntid", x != 0, format!("{x},{y},{z}")),
+        (c"nvvm.maxntid", x == 0 && entry.threads != 0, entry.threads.to_string()),
+        (c"nvvm.minctasm", entry.resident != 0, entry.resident.to_string()),
+    ];
+    unsafe {
+        (api.SetFunctionCallConv)(function, PTX_KERNEL_CONVENTION);
+        for (key, _, bound) in bounds.into_iter().filter(|&(_, given, _)| given) {
+            (api.AddTargetDependentFunctionAttr)(function, key.as_ptr(), c_string(bound).as_ptr());
+        }
+        // Attributes count parameters from 1.
+        for index in (1..=u32::BITS).filter(|index| entry.grid_constants >> (index - 1) & 1 == 1) {
+            let size =
+                (api.GetEnumAttributeAtIndex)(function, index, kind(module, "dereferenceable"));
+            let bytes = if size.is_null() { 1 } else { (api.GetEnumAttributeValue)(size) };
+            let ty = (api.ArrayType2)((api.Int8TypeInContext)(context), bytes);
+            let key = "nvvm.grid_constant";
+            for attribute in [
+                (api.CreateTypeAttribute)(context, kind(module, "byval"), ty),
+                (api.CreateEnumAttribute)(context, kind(module, "align"), GRID_CONSTANT_ALIGNMENT),
+                (api.CreateStringAttribute)(context, key.as_ptr(), key.len() as _, c"".as_ptr(), 0),
+            ] {
+                (api.AddAttributeAtIndex)(function, index, attribute);
+            }
+        }
+    }
+}
+
+/// Makes the block's size a constant, and bounds the thread's index, in a module whose only
+/// kernel fixes that size.
+pub fn fix_block(module: &Module, entry: &Entry) {
+    let api = module.api;
+    let reads = |register: String| unsafe {
+        let name = c_string(format!("llvm.nvvm.read.ptx.sreg.{register}"));
+        module.calls((api.GetNamedFunction)(module.raw, name.as_ptr()))
+    };
+    for (axis, size) in ["x", "y", "z"].into_iter().zip(entry.block.map(u64::from)) {
+        if size == 0 {
+            continue;
+        }
+        unsafe {
+            for call in reads(format!("ntid.{axis}")) {
+                (api.ReplaceAllUsesWith)(call, (api.ConstInt)((api.TypeOf)(call), size, 0));
+            }
+            let range = kind(module, "range");
+            let range = (api.CreateConstantRangeAttribute)(module.context(), range, 32, &0, &size);
+            reads(format!("tid.{axis}"))
+                .for_each(|call| (api.AddCallSiteAttribute)(call, RESULT, range));
+        }
+    }
+}
+
+/// A function that the optimised `module` calls and that neither it nor the driver defines.
+pub fn missing_function(module: &Module) -> Option<String> {
+    let declared = |&function: &Ref| unsafe { (module.api.IsDeclaration)(function) != 0 };
+    let mut names =
+        module.functions().into_iter().filter(declared).map(|f| unsafe { module.name(f) });
+    names.find(|name| !name.starts_with("llvm.") && !DRIVER_FUNCTIONS.contains(&name.as_str()))
 }
 
 /// Says that pointers inside the struct parameters of `kernels` point to global memory. They
@@ -145,8 +258,4 @@ pub fn mark_global_pointers(module: &Module, kernels: &[Entry]) {
         }
         (api.DisposeBuilder)(builder);
     }
-}
-
-unsafe fn is(kind: unsafe extern "C" fn(Ref) -> Ref, value: Ref) -> bool {
-    !unsafe { kind(value) }.is_null()
 }

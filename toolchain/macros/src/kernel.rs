@@ -1,75 +1,43 @@
 //! What `#[kernel]` expands to.
 
-use crate::options::{Instance, Options, parameter_name};
+use crate::{
+    options::{Instance, Options, parameter_name},
+    parameters::Parameters,
+};
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{Error, FnArg, GenericParam, Ident, ItemFn, Result, ReturnType, Safety, Type};
+use quote::{quote, quote_spanned};
+use syn::{Error, GenericParam, Ident, ItemFn, Result, ReturnType, Safety, spanned::Spanned};
 
-/// A kernel's parameters in the three forms that the expansion needs.
-#[derive(Default)]
-struct Parameters {
-    /// The entry point's parameters, where a slice is two.
-    flat_names: Vec<Ident>,
-    flat_types: Vec<TokenStream>,
-    /// The function's arguments, rebuilt from the entry point's.
-    arguments: Vec<TokenStream>,
-    /// The types that a launch checks its arguments against.
-    declared: Vec<TokenStream>,
-}
-
-impl Parameters {
-    fn of(function: &ItemFn) -> Result<Self> {
-        let mut all = Self::default();
-        for input in &function.sig.inputs {
-            let FnArg::Typed(input) = input else {
-                return Err(Error::new_spanned(input, "a kernel is not a method"));
-            };
-            let ty = &input.ty;
-            if let Type::Reference(reference) = &**ty {
-                let (Type::Slice(slice), None) = (&*reference.elem, reference.mutability) else {
-                    let help = "the only reference that a kernel takes is `&[T]`: \
-                        all its threads would share a `&mut`, so write through a view";
-                    return Err(Error::new_spanned(ty, help));
-                };
-                let element = &slice.elem;
-                let (start, len) = (all.flat(quote!(*const #element)), all.flat(quote!(usize)));
-                all.arguments.push(quote!(::core::slice::from_raw_parts(#start, #len)));
-                all.declared.push(quote!(&'static [#element]));
-            } else {
-                let name = all.flat(quote!(#ty));
-                all.arguments.push(quote!(#name));
-                all.declared.push(quote!(#ty));
-            }
-        }
-        Ok(all)
-    }
-
-    fn flat(&mut self, ty: TokenStream) -> Ident {
-        let name = format_ident!("parameter_{}", self.flat_names.len());
-        self.flat_names.push(name.clone());
-        self.flat_types.push(ty);
-        name
-    }
-}
-
-pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
-    let signature = &function.sig;
+pub fn expand(options: &Options, mut function: ItemFn) -> Result<TokenStream> {
+    let parameters = Parameters::take(&mut function)?;
+    let (function, signature) = (&function, &function.sig);
     if !matches!(signature.output, ReturnType::Default) {
         return Err(Error::new_spanned(&signature.output, "a kernel returns nothing"));
-    } else if !matches!(signature.safety, Safety::Unsafe(_)) {
-        return Err(Error::new_spanned(signature.fn_token, "a kernel is an `unsafe fn`"));
     }
+    let shared = match (&parameters.tiles, &options.shared) {
+        (Some(_), Some(bytes)) => {
+            return Err(Error::new_spanned(
+                bytes,
+                "a kernel with `Tiles` has no other shared memory",
+            ));
+        }
+        (Some(tiles), None) => quote!(<#tiles>::BYTES),
+        (None, Some(bytes)) => quote!(#bytes),
+        (None, None) => quote!(0),
+    };
     let generics = signature.generics.params.iter().map(parameter_name);
     let kernel = Kernel {
         options,
         function,
-        parameters: Parameters::of(function)?,
+        parameters,
+        shared,
         generics: generics.collect::<Result<_>>()?,
         instances: options.instances(&signature.ident, &signature.generics)?,
     };
     let (gpu, host) = (kernel.entry_points(), kernel.descriptor());
     Ok(quote! {
         #[cfg(target_os = "cuda")]
+        #[allow(clippy::too_many_arguments)]
         #function
         #[cfg(target_os = "cuda")]
         #[allow(improper_ctypes_definitions, clippy::too_many_arguments)]
@@ -79,10 +47,16 @@ pub fn expand(options: &Options, function: &ItemFn) -> Result<TokenStream> {
     })
 }
 
+fn origin() -> TokenStream {
+    quote!(::cuda_std::launch::origin(::core::module_path!()))
+}
+
 struct Kernel<'a> {
     options: &'a Options,
     function: &'a ItemFn,
     parameters: Parameters,
+    /// The bytes of dynamic shared memory.
+    shared: TokenStream,
     generics: Vec<&'a Ident>,
     instances: Vec<Instance>,
 }
@@ -91,20 +65,24 @@ impl Kernel<'_> {
     /// For each instance an exported function, and the record from which the builder learns that
     /// it is a kernel.
     fn entry_points(&self) -> TokenStream {
-        let Options { threads, resident, tier, .. } = self.options;
-        let Parameters { flat_names, flat_types, arguments, .. } = &self.parameters;
-        let (name, generics) = (&self.function.sig.ident, &self.generics);
+        let Options { threads, block, resident, tier, .. } = self.options;
+        let Parameters { flat_names, entry_types, arguments, grid_constants, .. } =
+            &self.parameters;
+        let (name, generics, shared) = (&self.function.sig.ident, &self.generics, &self.shared);
+        let origin = origin();
         let entry_point = |Instance { symbol, bindings }: &Instance| {
             let record = format!("__ferrowarp_kernel_{symbol}");
             quote!({
                 #bindings
+                const _: usize = #shared;
                 #[unsafe(export_name = #symbol)]
-                unsafe extern "C" fn __entry(#(#flat_names: #flat_types),*) {
+                unsafe extern "C" fn __entry(#(#flat_names: #entry_types),*) {
                     unsafe { #name::<#(#generics),*>(#(#arguments),*) }
                 }
                 #[unsafe(export_name = #record)]
-                static __RECORD: [u32; 3] =
-                    ::cuda_std::launch::record::<#tier>(#threads, #resident);
+                static __RECORD: [u32; 8] = ::cuda_std::launch::record::<#tier>(
+                    #threads, #resident, #grid_constants, #origin, [#(#block),*],
+                );
             })
         };
         self.instances.iter().map(entry_point).collect()
@@ -113,22 +91,25 @@ impl Kernel<'_> {
     /// The host's function of the kernel's name. Its table of instances is not generic, so their
     /// simulated code is compiled, and optimised, with the kernel crate.
     fn descriptor(&self) -> TokenStream {
-        let Options { threads, shared, tier, .. } = self.options;
-        let Parameters { flat_names, flat_types, arguments, declared } = &self.parameters;
+        let Options { threads, block: axes, tier, .. } = self.options;
+        let Parameters { flat_names, simulated, arguments, declared, by_value, .. } =
+            &self.parameters;
         let ItemFn { attrs, vis, sig, block, .. } = self.function;
-        let (name, generics) = (&sig.ident, &self.generics);
+        let (name, generics, shared) = (&sig.ident, &self.generics, &self.shared);
+        let origin = origin();
         let instances = self.instances.iter().map(|Instance { symbol, bindings }| {
-            let indices = 0..flat_names.len();
             quote!({
                 #bindings
                 ::cuda_std::launch::Instance {
                     key: ::core::any::TypeId::of::<__Key<#(#generics),*>>(),
                     symbol: #symbol,
+                    origin: #origin,
                     level: <#tier as ::cuda_std::Tier>::LEVEL,
                     threads: #threads,
+                    block: [#(#axes),*],
                     shared_bytes: #shared,
                     simulate: |_parameters| unsafe {
-                        #(let #flat_names = _parameters[#indices].cast::<#flat_types>().read();)*
+                        #(let #flat_names = #simulated;)*
                         #name::<#(#generics),*>(#(#arguments),*)
                     },
                 }
@@ -141,13 +122,22 @@ impl Kernel<'_> {
         let types: Vec<_> = sig.generics.type_params().map(|p| &p.ident).collect();
         let (parameters, _, bounds) = sig.generics.split_for_impl();
         let bounds = bounds.iter().flat_map(|clause| &clause.predicates);
+        let (safety, checked) = match sig.safety {
+            Safety::Unsafe(_) => (quote!(::cuda_std::launch::Unsafe), &[][..]),
+            _ => (quote!(::cuda_std::launch::Safe), &by_value[..]),
+        };
+        let checks = checked
+            .iter()
+            .map(|ty| quote_spanned!(ty.span()=> ::cuda_std::launch::safe_parameter::<#ty>();));
         quote! {
             #(#attrs)*
             #[allow(clippy::type_complexity, clippy::multiple_bound_locations)]
-            #vis fn #name #parameters () -> ::cuda_std::launch::Kernel<(#(#declared,)*)>
+            #vis fn #name #parameters () -> ::cuda_std::launch::Kernel<(#(#declared,)*), #safety>
             where
                 #(#types: 'static,)* #(#bounds,)*
             {
+                #(#checks)*
+                #[allow(clippy::too_many_arguments)]
                 #sig #block
                 struct __Key<#(#key_parameters),*>(::core::marker::PhantomData<(#(#types,)*)>);
                 static __INSTANCES: &[::cuda_std::launch::Instance] = &[#(#instances),*];

@@ -1,7 +1,9 @@
 //! The attributes of `ferrowarp-std`. Use them through that crate.
 
+mod address_space;
 mod kernel;
 mod options;
+mod parameters;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;
@@ -15,16 +17,34 @@ use syn::parse_macro_input;
 /// | option | meaning | default |
 /// |---|---|---|
 /// | `threads = N` | the most threads in a block, and the block size of a launch that names none | no limit; 256 |
+/// | `block = [X, Y]` | exactly these threads along one to three axes, known to the compiler | |
 /// | `resident = N` | blocks that must fit one multiprocessor, which caps registers | no cap |
 /// | `shared = BYTES` | dynamic shared memory of a launch that names none | 0 |
 /// | `tier = TYPE` | the `Tier` whose instructions the kernel uses | `Portable` |
 /// | `instances(T = [f32, f64], N = [8])` | compiles every combination; may be repeated | |
 ///
-/// Options may use the kernel's generic parameters. A `&[T]` parameter is passed as a pointer
-/// and a length. The crate must know `ferrowarp-std` by the name `cuda_std`.
+/// Options may use the kernel's generic parameters. The crate must know `ferrowarp-std` by the
+/// name `cuda_std`.
+///
+/// A `&[T]` parameter is passed as a pointer and a length, and a `&T` as a pointer. A
+/// `#[grid_constant] x: &T` is passed by value, aligned to 64 bytes, and read in place. A
+/// `&mut Tiles<..>` is the block's shared memory, and takes no argument.
+///
+/// A kernel that is not an `unsafe fn` can take only parameters that are safe to use, and needs
+/// no `unsafe` to launch.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     let options = parse_macro_input!(options as options::Options);
     let function = parse_macro_input!(function as syn::ItemFn);
-    kernel::expand(&options, &function).unwrap_or_else(syn::Error::into_compile_error).into()
+    kernel::expand(&options, function).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Puts a static in `shared`, `constant` or `global` memory.
+///
+/// Each block has its own copy of a shared `static mut`, which starts with arbitrary bytes.
+#[proc_macro_attribute]
+pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
+    let space = parse_macro_input!(space as syn::Ident);
+    let item = parse_macro_input!(item as syn::ItemStatic);
+    address_space::expand(&space, &item).unwrap_or_else(syn::Error::into_compile_error).into()
 }

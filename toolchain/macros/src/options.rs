@@ -3,8 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{
-    Error, Expr, GenericArgument, GenericParam, Generics, Ident, Result, Token, Type, bracketed,
-    parenthesized,
+    Error, Expr, ExprArray, GenericArgument, GenericParam, Generics, Ident, Result, Token, Type,
+    bracketed, parenthesized,
     parse::{Parse, ParseStream},
     parse_quote,
     punctuated::Punctuated,
@@ -12,8 +12,10 @@ use syn::{
 
 pub struct Options {
     pub threads: Expr,
+    /// The threads along x, y and z, where they are fixed; else zeros.
+    pub block: [Expr; 3],
     pub resident: Expr,
-    pub shared: Expr,
+    pub shared: Option<Expr>,
     pub tier: Type,
     products: Vec<Punctuated<Choices, Token![,]>>,
 }
@@ -51,17 +53,32 @@ impl Parse for Options {
         }
         let mut options = Self {
             threads: parse_quote!(0),
+            block: [parse_quote!(0), parse_quote!(0), parse_quote!(0)],
             resident: parse_quote!(0),
-            shared: parse_quote!(0),
+            shared: None,
             tier: parse_quote!(::cuda_std::Portable),
             products: Vec::new(),
         };
+        let mut sized = false;
         while !input.is_empty() {
             let name: Ident = input.parse()?;
             match name.to_string().as_str() {
+                "threads" | "block" if std::mem::replace(&mut sized, true) => {
+                    return Err(Error::new_spanned(name, "give one of `threads` and `block`"));
+                }
                 "threads" => options.threads = value(input)?,
+                "block" => {
+                    let axes = value::<ExprArray>(input)?.elems;
+                    if !(1..=3).contains(&axes.len()) {
+                        return Err(Error::new_spanned(name, "a block has one to three axes"));
+                    }
+                    let [x, y, z] =
+                        [0, 1, 2].map(|i| axes.get(i).cloned().unwrap_or(parse_quote!(1)));
+                    options.threads = parse_quote!(::cuda_std::launch::threads([#x, #y, #z]));
+                    options.block = [x, y, z];
+                }
                 "resident" => options.resident = value(input)?,
-                "shared" => options.shared = value(input)?,
+                "shared" => options.shared = Some(value(input)?),
                 "tier" => options.tier = value(input)?,
                 "instances" => {
                     let list;
@@ -69,7 +86,8 @@ impl Parse for Options {
                     options.products.push(Punctuated::parse_terminated(&list)?);
                 }
                 _ => {
-                    let known = "the options are threads, resident, shared, tier and instances";
+                    let known =
+                        "the options are threads, block, resident, shared, tier and instances";
                     return Err(Error::new_spanned(name, known));
                 }
             }

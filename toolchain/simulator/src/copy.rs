@@ -1,7 +1,11 @@
 //! Asynchronous copies to shared memory. They land as late as they may: at their wait.
 
-use crate::machine;
-use std::collections::VecDeque;
+use crate::{
+    fault::{Line, fault_at},
+    machine,
+    memory::Access,
+};
+use std::{collections::VecDeque, panic::Location};
 
 /// Up to 16 bytes on their way to shared memory.
 #[derive(Clone, Copy)]
@@ -33,7 +37,7 @@ impl Packet {
 /// The copies that one thread has in flight.
 #[derive(Default)]
 pub(crate) struct Copies {
-    packets: VecDeque<Packet>,
+    packets: VecDeque<(Packet, Line)>,
     /// How many packets each committed group has, oldest first.
     groups: VecDeque<usize>,
     uncommitted: usize,
@@ -41,11 +45,16 @@ pub(crate) struct Copies {
 
 /// Starts a copy. Until it lands its target holds all ones, so that a reader who is too early or
 /// too late gets NaN.
+#[track_caller]
 pub fn start(packet: Packet) {
+    let line = Location::caller();
     Packet { data: [0xff; 16], ..packet }.land();
     machine::with(|m| {
+        if let Some(shadow) = &mut m.shadow {
+            shadow.unwrite(packet.target.addr()..packet.target.addr() + packet.bytes);
+        }
         let copies = &mut m.thread().copies;
-        copies.packets.push_back(packet);
+        copies.packets.push_back((packet, line));
         copies.uncommitted += 1;
     });
 }
@@ -60,10 +69,18 @@ pub fn commit() {
 
 /// Lands all but the newest `pending` groups.
 pub fn wait(pending: usize) {
-    machine::with(|m| {
-        let copies = &mut m.thread().copies;
-        let due = copies.groups.len().saturating_sub(pending);
-        let packets: usize = copies.groups.drain(..due).sum();
-        copies.packets.drain(..packets).for_each(Packet::land);
+    let packets: usize = machine::with(|m| {
+        let groups = &mut m.thread().copies.groups;
+        groups.drain(..groups.len().saturating_sub(pending)).sum()
     });
+    for _ in 0..packets {
+        let next = machine::with(|m| m.thread().copies.packets.pop_front());
+        let (packet, line) = next.expect("a group counts its packets");
+        let check =
+            |m: &mut machine::Machine| m.check(packet.target, packet.bytes, Access::Write, line);
+        if let Err(cause) = machine::with(check) {
+            fault_at(format_args!("{cause}"), line);
+        }
+        packet.land();
+    }
 }

@@ -3,18 +3,32 @@
 use crate::{
     Fault, Shape,
     copy::Copies,
+    counts::Counter,
+    fault::Line,
     memory::Region,
+    order::{Knowledge, Order, Who},
+    races::Shadow,
     sync::{Barrier, Warp},
     transaction::Transactions,
 };
 use corosensei::Yielder;
-use std::{cell::Cell, collections::VecDeque, fmt, ops::Range, panic::Location, ptr};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, VecDeque},
+    fmt,
+    ops::Range,
+    panic::Location,
+    ptr,
+};
 
-/// Polls in a row, for each thread, after which nothing is going to change.
-const FRUITLESS_POLLS: usize = 1000;
+/// Polls, for each thread, that show that nothing is going to change if no atomic write and no
+/// thread's end comes between them.
+const FRUITLESS_POLLS: usize = 10_000;
 
 thread_local! {
     static MACHINE: Cell<*mut Machine> = const { Cell::new(ptr::null_mut()) };
+    /// Whether the machine has a shadow or a counter. Every access asks.
+    static WATCHED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Where a thread is in its launch.
@@ -28,6 +42,18 @@ pub struct Place {
     pub lane: u32,
     /// The block's index in its cluster.
     pub cluster_rank: u32,
+}
+
+impl Place {
+    /// The place of thread number `rank` of block number `block`.
+    pub(crate) fn new(shape: &Shape, block: usize, rank: usize) -> Self {
+        Self {
+            thread: coordinates(rank as u32, shape.block),
+            block: coordinates(block as u32, shape.grid),
+            lane: rank as u32 % 32,
+            cluster_rank: block as u32 % shape.cluster,
+        }
+    }
 }
 
 impl fmt::Display for Place {
@@ -49,14 +75,17 @@ pub(crate) struct Thread {
     pub block: usize,
     pub cluster: usize,
     pub copies: Copies,
+    pub who: Who,
+    pub knowledge: Knowledge,
     yielder: *const Yielder<(), Pause>,
     /// What the thread waits for and where, until it is woken.
-    parked: Option<(&'static str, &'static Location<'static>)>,
+    parked: Option<(&'static str, Line)>,
 }
 
 pub(crate) struct Block {
     pub shared: Region,
-    pub barrier: Barrier,
+    /// Number 0 is that of `sync_threads`, and number 1 that of the safe tiles.
+    pub barriers: [Barrier; 2],
 }
 
 pub(crate) struct Machine {
@@ -66,53 +95,74 @@ pub(crate) struct Machine {
     pub blocks: Vec<Block>,
     pub clusters: Vec<Barrier>,
     pub transactions: Transactions,
+    pub order: Order,
+    pub shadow: Option<Shadow>,
+    pub counter: Option<Counter>,
     pub current: usize,
     ready: VecDeque<usize>,
-    /// Polls since a thread last ended or was woken, and the line of the latest.
-    polls: (usize, Option<&'static Location<'static>>),
+    /// Polls since anything that they could see happened, and the thread and line of the latest.
+    pub polls: usize,
+    poller: Option<(usize, Line)>,
 }
 
 impl Machine {
-    /// The machine on which the blocks numbered `blocks` run side by side.
-    pub fn new(shape: Shape, blocks: Range<usize>) -> Self {
+    /// A machine for a launch, with no blocks yet.
+    pub fn new(shape: Shape) -> Self {
+        Self {
+            shape,
+            threads: Vec::new(),
+            warps: Vec::new(),
+            blocks: Vec::new(),
+            clusters: Vec::new(),
+            transactions: Transactions::default(),
+            order: Order::new(false),
+            shadow: None,
+            counter: None,
+            current: 0,
+            ready: VecDeque::new(),
+            polls: 0,
+            poller: None,
+        }
+    }
+
+    /// Replaces the blocks that have ended with those numbered `blocks`, which run side by side.
+    pub fn load(&mut self, blocks: Range<usize>) {
+        let shape = self.shape;
         let (size, cluster) = (shape.threads(), shape.cluster as usize);
-        let (mut threads, mut warps) = (Vec::new(), Vec::new());
+        for block in self.blocks.drain(..) {
+            if let Some(shadow) = &mut self.shadow {
+                shadow.forget(block.shared.addresses());
+            }
+        }
+        self.counter.iter_mut().for_each(|counter| counter.close(..));
+        self.threads.clear();
+        self.warps.clear();
         for (slot, block) in blocks.clone().enumerate() {
             for rank in 0..size {
                 if rank % 32 == 0 {
-                    warps.push(Warp::new(threads.len(), (size - rank).min(32)));
+                    self.warps.push(Warp::new(self.threads.len(), (size - rank).min(32)));
                 }
-                threads.push(Thread {
-                    place: Place {
-                        thread: coordinates(rank, shape.block),
-                        block: coordinates(block, shape.grid),
-                        lane: rank as u32 % 32,
-                        cluster_rank: (block % cluster) as u32,
-                    },
-                    warp: warps.len() - 1,
+                self.threads.push(Thread {
+                    place: Place::new(&shape, block, rank),
+                    warp: self.warps.len() - 1,
                     block: slot,
                     cluster: slot / cluster,
                     copies: Copies::default(),
+                    who: Who::thread(block, rank),
+                    knowledge: Knowledge::default(),
                     yielder: ptr::null(),
                     parked: None,
                 });
             }
+            self.blocks.push(Block {
+                shared: Region::new(shape.shared_bytes).expect("shared memory is small"),
+                barriers: [0, 1].map(|_| Barrier::new(slot * size..(slot + 1) * size)),
+            });
         }
-        let block = |_| Block {
-            shared: Region::new(shape.shared_bytes).expect("shared memory is small"),
-            barrier: Barrier::new(size),
-        };
-        Self {
-            shape,
-            ready: (0..threads.len()).collect(),
-            threads,
-            warps,
-            clusters: vec![Barrier::new(size * cluster); blocks.len() / cluster],
-            blocks: blocks.map(block).collect(),
-            transactions: Transactions::default(),
-            current: 0,
-            polls: (0, None),
-        }
+        let members = |slot| slot * size * cluster..(slot + 1) * size * cluster;
+        self.clusters = (0..blocks.len() / cluster).map(members).map(Barrier::new).collect();
+        self.transactions = Transactions::default();
+        self.ready.extend(0..self.threads.len());
     }
 
     /// The running thread.
@@ -126,30 +176,40 @@ impl Machine {
     }
 
     /// Chooses the thread to run, or `None` once all have ended.
+    #[inline]
     pub fn next(&mut self) -> Result<Option<usize>, Fault> {
-        if let (polls, Some(line)) = self.polls
-            && polls > FRUITLESS_POLLS * self.threads.len()
+        if self.polls <= FRUITLESS_POLLS * self.threads.len()
+            && let Some(id) = self.ready.pop_front()
         {
-            let place = self.thread().place;
-            return Err(Fault(format!("deadlock: {place} polls for ever at {line}")));
-        }
-        if let Some(id) = self.ready.pop_front() {
             self.current = id;
             return Ok(Some(id));
         }
-        match self.threads.iter().find_map(|t| Some((t.place, t.parked?))) {
-            Some((place, (what, line))) => {
-                Err(Fault(format!("deadlock: {place} waits for ever for {what} at {line}")))
+        self.deadlock().map_or(Ok(None), Err)
+    }
+
+    /// Who waits where, now that no thread can get on.
+    fn deadlock(&self) -> Option<Fault> {
+        let mut waiters = BTreeMap::<_, (Place, usize)>::new();
+        for thread in &self.threads {
+            if let Some((what, line)) = thread.parked {
+                waiters.entry((line, what)).or_insert((thread.place, 0)).1 += 1;
             }
-            None => Ok(None),
         }
+        let poller = self.poller.filter(|_| self.polls > 0);
+        let polling =
+            poller.map(|(id, line)| format!("{} polls for ever at {line}", self.threads[id].place));
+        let waiting = waiters.iter().map(|((line, what), (first, count))| match count - 1 {
+            0 => format!("{first} waits for {what} at {line}"),
+            more => format!("{first} waits for {what} at {line}, as do {more} more"),
+        });
+        let causes: Vec<_> = polling.into_iter().chain(waiting).collect();
+        (!causes.is_empty()).then(|| Fault(format!("deadlock: {}", causes.join("; "))))
     }
 
     /// Lets parked threads run next, in the order given. A warp thus runs as far ahead of the
     /// others as it may, which exposes missing barriers.
     #[inline]
     pub fn wake(&mut self, ids: impl DoubleEndedIterator<Item = usize>) {
-        self.polls.0 = 0;
         for id in ids.rev() {
             if self.threads[id].parked.take().is_some() {
                 self.ready.push_front(id);
@@ -158,26 +218,32 @@ impl Machine {
     }
 
     /// Ends the running thread. As on the GPU, nothing waits for it any more.
-    pub fn exit(&mut self) {
+    pub fn exit(&mut self) -> Result<(), Fault> {
         let &mut Thread { place, warp, block, cluster, .. } = self.thread();
+        self.polls = 0;
         let lanes = self.warps[warp].leave(place.lane);
         self.wake(lanes);
-        let released = [self.blocks[block].barrier.leave(), self.clusters[cluster].leave()];
-        self.wake(released.into_iter().flatten());
+        self.leave_barriers(block, cluster)
     }
 }
 
-fn coordinates(index: usize, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    let (x, y) = (x as usize, y as usize);
-    [index % x, index / x % y, index / x / y].map(|n| n as u32)
+fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    if index < x { [index, 0, 0] } else { [index % x, index / x % y, index / x / y] }
 }
 
 /// Makes `machine` this OS thread's machine while `body` runs.
-pub(crate) fn install<R>(mut machine: Machine, body: impl FnOnce() -> R) -> R {
-    let outer = MACHINE.replace(&raw mut machine);
+pub(crate) fn install<R>(machine: &mut Machine, body: impl FnOnce() -> R) -> R {
+    let watched = WATCHED.replace(machine.shadow.is_some() || machine.counter.is_some());
+    let outer = MACHINE.replace(machine);
     let result = body();
     MACHINE.set(outer);
+    WATCHED.set(watched);
     result
+}
+
+#[inline]
+pub(crate) fn is_watched() -> bool {
+    WATCHED.get()
 }
 
 pub(crate) fn is_running() -> bool {
@@ -212,7 +278,7 @@ pub(crate) fn park(waits_for: &'static str) {
 pub fn poll() {
     let line = Location::caller();
     with(|m| {
-        m.polls = (m.polls.0 + 1, Some(line));
+        (m.polls, m.poller) = (m.polls + 1, Some((m.current, line)));
         m.ready.push_back(m.current);
     });
     pause(Pause::Wait);

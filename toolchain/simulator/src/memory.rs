@@ -3,6 +3,8 @@
 use crate::{fault, machine};
 use std::{
     alloc::{self, Layout},
+    ops::Range,
+    panic::Location,
     ptr::NonNull,
 };
 
@@ -31,6 +33,10 @@ impl Region {
     pub fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }
+
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        self.start().addr()..self.start().addr() + self.layout.size()
+    }
 }
 
 impl Drop for Region {
@@ -47,12 +53,34 @@ pub enum Access {
     Read,
     /// An ordinary store.
     Write,
-    /// An atomic operation that orders nothing else.
+    /// An atomic load that orders nothing else.
+    AtomicRead,
+    /// An atomic store that orders nothing else.
+    AtomicWrite,
+    /// An atomic load and store in one, which orders nothing else.
     Atomic,
     /// An atomic load that sees everything written before the release that it reads.
     Acquire,
     /// An atomic store or update that publishes everything written before it.
     Release,
+    /// None yet: only the address is wanted.
+    Address,
+}
+
+impl Access {
+    pub(crate) fn reads(self) -> bool {
+        matches!(self, Self::Read | Self::AtomicRead | Self::Atomic | Self::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::AtomicWrite | Self::Atomic | Self::Release)
+    }
+
+    #[inline]
+    pub(crate) fn is_atomic(self) -> bool {
+        !matches!(self, Self::Read | Self::Write | Self::Address)
+    }
 }
 
 /// Checks an access of one `T` at `address`, whose bounds its view has checked.
@@ -60,8 +88,38 @@ pub enum Access {
 #[track_caller]
 pub fn access<T>(address: *const T, kind: Access) {
     if !address.is_aligned() {
-        let bytes = size_of::<T>();
-        fault(format_args!("misaligned {kind:?} of {bytes} bytes"));
+        misaligned(kind, size_of::<T>());
+    }
+    if kind.writes() && kind.is_atomic() {
+        machine::with(|m| m.polls = 0);
+    }
+    if machine::is_watched() && kind != Access::Address {
+        watch(address.cast(), size_of::<T>(), kind);
+    }
+}
+
+#[cold]
+#[track_caller]
+fn misaligned(kind: Access, bytes: usize) -> ! {
+    fault(format_args!("misaligned {kind:?} of {bytes} bytes"))
+}
+
+#[inline(never)]
+#[track_caller]
+fn watch(start: *const u8, bytes: usize, kind: Access) {
+    let line = Location::caller();
+    machine::with(|m| m.count(start.addr(), bytes, kind, line));
+    touch(start, bytes, kind);
+}
+
+/// Checks an access of any length for races. A copy engine's access counts as that of the thread
+/// that starts it.
+#[inline]
+#[track_caller]
+pub fn touch(start: *const u8, bytes: usize, kind: Access) {
+    let line = Location::caller();
+    if let Err(cause) = machine::with(|m| m.check(start, bytes, kind, line)) {
+        fault(format_args!("{cause}"));
     }
 }
 

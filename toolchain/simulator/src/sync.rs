@@ -1,67 +1,143 @@
 //! Points where threads meet: barriers and warp operations.
 
 use crate::{
-    fault,
+    Fault, fault,
+    fault::Line,
     machine::{self, Machine, park},
+    order::Who,
 };
-use std::{any::TypeId, iter, marker::PhantomData, mem, ptr};
+use std::{any::TypeId, iter, marker::PhantomData, mem, ops::Range, panic::Location, ptr};
 
 /// A barrier of a block or a cluster.
-#[derive(Clone)]
 pub(crate) struct Barrier {
-    members: usize,
+    members: Range<usize>,
+    live: usize,
     waiting: Vec<usize>,
+    /// Where the first of the waiting threads is.
+    line: Option<Line>,
+    /// The first member that ended.
+    ended: Option<usize>,
 }
 
 impl Barrier {
-    pub fn new(members: usize) -> Self {
-        Self { members, waiting: Vec::new() }
-    }
-
-    /// Takes an ended thread off the barrier, and returns the threads that this releases.
-    pub fn leave(&mut self) -> Vec<usize> {
-        self.members -= 1;
-        self.release()
-    }
-
-    fn release(&mut self) -> Vec<usize> {
-        match self.waiting.len() == self.members {
-            true => mem::take(&mut self.waiting),
-            false => Vec::new(),
-        }
+    pub fn new(members: Range<usize>) -> Self {
+        Self { live: members.len(), members, waiting: Vec::new(), line: None, ended: None }
     }
 }
 
+#[derive(Clone, Copy)]
+enum Which {
+    Block(usize, usize),
+    Cluster(usize),
+}
+
+impl Machine {
+    #[inline]
+    fn barrier(&mut self, which: Which) -> &mut Barrier {
+        match which {
+            Which::Block(block, number) => &mut self.blocks[block].barriers[number],
+            Which::Cluster(cluster) => &mut self.clusters[cluster],
+        }
+    }
+
+    /// Lets the waiting threads go if they are all there are, and says whether it did.
+    #[inline]
+    fn open(&mut self, which: Which) -> bool {
+        let barrier = self.barrier(which);
+        if barrier.waiting.len() < barrier.live.max(1) {
+            return false;
+        }
+        let (mut released, members) = (mem::take(&mut barrier.waiting), barrier.members.clone());
+        let blocks = members.clone().step_by(self.shape.threads());
+        let blocks: Vec<_> = blocks.map(|first| self.threads[first].who.block()).collect();
+        self.meet(members.clone(), blocks);
+        if let Some(counter) = &mut self.counter {
+            counter
+                .barrier(self.threads[members.start].warp..self.threads[members.end - 1].warp + 1);
+        }
+        self.wake(released.drain(..));
+        self.barrier(which).waiting = released;
+        true
+    }
+
+    /// Takes the running thread, which has ended, off its barriers.
+    pub fn leave_barriers(&mut self, block: usize, cluster: usize) -> Result<(), Fault> {
+        let id = self.current;
+        for which in [Which::Block(block, 0), Which::Block(block, 1), Which::Cluster(cluster)] {
+            let barrier = self.barrier(which);
+            barrier.live -= 1;
+            barrier.ended.get_or_insert(id);
+            if let (Some(&waiter), Some(line)) = (barrier.waiting.first(), barrier.line)
+                && let Some(cause) = self.divergence(which, line)
+            {
+                return Err(Fault(format!("{cause} at {line}, in {}", self.threads[waiter].place)));
+            }
+            self.open(which);
+        }
+        Ok(())
+    }
+
+    /// Why a wait at `line` is not one that the whole block makes, where that is checked.
+    #[inline]
+    fn divergence(&self, which: Which, line: Line) -> Option<String> {
+        let (Which::Block(block, number), Some(_)) = (which, &self.shadow) else { return None };
+        let barrier = &self.blocks[block].barriers[number];
+        let (other, deed) = match (barrier.ended, barrier.waiting.first(), barrier.line) {
+            (Some(ended), ..) => (ended, "ends without reaching the barrier".into()),
+            (_, Some(&first), Some(there)) if !ptr::eq(there, line) && there != line => {
+                (first, format!("waits at {there}, and not"))
+            }
+            _ => return None,
+        };
+        Some(format!("divergent barrier: {} {deed}", self.threads[other].place))
+    }
+}
+
+#[inline]
 #[track_caller]
-fn meet(name: &'static str, barrier: impl FnOnce(&mut Machine) -> &mut Barrier) {
+fn meet(name: &'static str, which: Which) {
+    let line = Location::caller();
+    if let Some(cause) = machine::with(|m| m.divergence(which, line)) {
+        fault(format_args!("{cause}"));
+    }
     let last = machine::with(|m| {
         let id = m.current;
-        let barrier = barrier(m);
+        let barrier = m.barrier(which);
         barrier.waiting.push(id);
-        let released = barrier.release();
-        m.wake(released.iter().copied());
-        !released.is_empty()
+        barrier.line = Some(line);
+        m.open(which)
     });
     if !last {
         park(name);
     }
 }
 
-/// Waits for every thread of the block.
+/// Waits for every thread of the block, at its barrier `number`, which is 0 or 1.
 #[track_caller]
-pub fn block() {
-    meet("its block", |m| {
-        let block = m.thread().block;
-        &mut m.blocks[block].barrier
-    });
+pub fn block(number: usize) {
+    meet("its block", Which::Block(machine::with(|m| m.thread().block), number));
 }
 
 /// Waits for every thread of the cluster.
 #[track_caller]
 pub fn cluster() {
-    meet("its cluster", |m| {
-        let cluster = m.thread().cluster;
-        &mut m.clusters[cluster]
+    meet("its cluster", Which::Cluster(machine::with(|m| m.thread().cluster)));
+}
+
+/// Waits for the lanes in `mask`. Unlike the other warp operations, it orders memory.
+#[track_caller]
+pub fn lanes(mask: u32) {
+    warp(mask, &mut (), |lanes| {
+        machine::with(|m| {
+            let first = m.current - m.thread().place.lane as usize;
+            let members = lanes.numbers().map(|lane| first + lane);
+            let groups: Vec<Who> = match lanes.mask {
+                _ if m.shadow.is_none() => return,
+                u32::MAX => vec![m.thread().who.warp()],
+                _ => members.clone().map(|id| m.threads[id].who).collect(),
+            };
+            m.meet(members, groups);
+        });
     });
 }
 
@@ -115,7 +191,7 @@ impl<S> Lanes<S> {
 
     /// The numbers of the lanes that take part.
     #[inline]
-    pub fn numbers(&self) -> impl Iterator<Item = usize> + use<S> {
+    pub fn numbers(&self) -> impl Iterator<Item = usize> + Clone + use<S> {
         let mut rest = self.mask;
         iter::from_fn(move || {
             let lane = (rest != 0).then(|| rest.trailing_zeros() as usize);

@@ -5,6 +5,11 @@
 //!
 //! # Safety model
 //!
+//! A kernel that is a plain `fn` can neither race nor write out of bounds. It reads slices and
+//! [`InputMatrix`]es, which nothing writes during the launch. It writes [`Output`]s and
+//! [`OutputMatrix`]es, in which every element belongs to one thread, [`Atomic`]s, and [`Tiles`],
+//! which bring their own barriers. An index out of bounds is a panic.
+//!
 //! [`Global`], [`Shared`], [`Matrix`] and [`Tile`] are raw views. Their accesses are checked on the
 //! simulator and not on the GPU. A kernel that holds one is an `unsafe fn`, and its author
 //! promises that every access is in bounds and free of races when the launch meets the kernel's
@@ -26,34 +31,51 @@ macro_rules! check {
     };
 }
 
+/// Panics on the GPU too unless the condition holds. There only the short message is known.
+macro_rules! ensure {
+    ($condition:expr, $short:literal, $($message:tt)*) => {
+        check!($condition, $($message)*);
+        #[cfg(target_os = "cuda")]
+        assert!($condition, $short);
+    };
+}
+
 pub mod atomic;
 pub mod cluster;
 pub mod copy;
+pub mod float;
 pub mod hopper;
 pub mod launch;
 mod matrix;
 pub mod mma;
 mod real;
+#[cfg(target_os = "cuda")]
+#[doc(hidden)]
+pub mod runtime;
+mod safe;
 pub mod shared;
 pub mod thread;
 mod tier;
 mod view;
 pub mod warp;
 
-pub use ferrowarp_macros::kernel;
+pub use atomic::Atomic;
+pub use bytemuck::Pod;
+pub use ferrowarp_macros::{address_space, kernel};
+pub use float::GpuFloat;
 pub use matrix::{Matrix, Tile};
 pub use real::{Chunk, Real};
+pub use safe::{InputMatrix, Output, OutputMatrix, Patch, TileRef, Tiles};
+#[cfg(not(target_os = "cuda"))]
+#[doc(no_inline)]
+pub use std::{print, println};
 pub use tier::{Hopper, Level, Portable, Tier};
 pub use view::{Global, InGlobal, InShared, Shared, Space, View};
 
 /// What most kernels use.
 pub mod prelude {
-    pub use crate::{Global, Matrix, Real, Shared, Tier, Tile, kernel, shared, thread, warp};
-}
-
-#[cfg(target_os = "cuda")]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: a trap ends the launch.
-    unsafe { core::arch::nvptx::trap() }
+    pub use crate::{
+        Atomic, Global, GpuFloat, InputMatrix, Matrix, Output, OutputMatrix, Real, Shared, Tier,
+        Tile, Tiles, kernel, print, println, shared, thread, warp,
+    };
 }

@@ -24,7 +24,9 @@ impl<T: Pod, S: Space> View<T, S> {
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn matrix(self, rows: usize, columns: usize, pitch: usize) -> Matrix<T, S> {
         check!(
-            rows == 0 || columns == 0 || (rows - 1) * pitch + columns <= self.len(),
+            rows == 0
+                || columns == 0
+                || (rows - 1).saturating_mul(pitch).saturating_add(columns) <= self.len(),
             "{rows} x {columns} elements with pitch {pitch} are outside a view of {}",
             self.len()
         );

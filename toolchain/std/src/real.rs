@@ -1,5 +1,6 @@
 //! One interface to `f32` and `f64`.
 
+use crate::GpuFloat;
 use bytemuck::{Pod, Zeroable};
 use core::{
     fmt::{Debug, Display},
@@ -30,6 +31,7 @@ impl<T, const N: usize> IndexMut<usize> for Chunk<T, N> {
 /// `f32` or `f64`.
 pub trait Real:
     Pod
+    + GpuFloat
     + Debug
     + Display
     + Default
@@ -68,10 +70,6 @@ pub trait Real:
     fn from_f64(value: f64) -> Self;
     /// The same number as an `f64`.
     fn to_f64(self) -> f64;
-    /// `self * factor + addend`, rounded once. Rust never fuses the two by itself.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-    /// The magnitude.
-    fn abs(self) -> Self;
     /// The bits of the magnitude, as a high and a low word. They order as the magnitudes do, with
     /// NaN above infinity.
     fn magnitude_bits(self) -> [u32; 2];
@@ -123,19 +121,6 @@ macro_rules! real {
             }
 
             #[inline]
-            fn mul_add(self, factor: Self, addend: Self) -> Self {
-                cfg_select! {
-                    target_os = "cuda" => core::$float::math::mul_add(self, factor, addend),
-                    _ => $float::mul_add(self, factor, addend),
-                }
-            }
-
-            #[inline]
-            fn abs(self) -> Self {
-                $float::abs(self)
-            }
-
-            #[inline]
             fn magnitude_bits(self) -> [u32; 2] {
                 let bits = u64::from(self.to_bits()) << (64 - 8 * size_of::<Self>());
                 [(bits >> 32) as u32 & 0x7fff_ffff, bits as u32]
@@ -156,8 +141,8 @@ macro_rules! real {
                             );
                         }
                         for _ in 0..$newton_steps {
-                            let error = Real::mul_add(-self, inverse, 1.0);
-                            inverse = Real::mul_add(inverse, error, inverse);
+                            let error = GpuFloat::mul_add(-self, inverse, 1.0);
+                            inverse = GpuFloat::mul_add(inverse, error, inverse);
                         }
                         inverse
                     }

@@ -2,6 +2,20 @@
 
 use crate::{Shared, Tile};
 use bytemuck::Pod;
+#[cfg(not(target_os = "cuda"))]
+#[doc(hidden)]
+pub use ferrowarp_simulator::statics::{Static, register};
+
+/// A `*mut $ty` to `$len` elements of shared memory, which start with arbitrary bytes.
+#[macro_export]
+macro_rules! shared_array {
+    ($ty:ty; $len:expr) => {{
+        #[$crate::address_space(shared)]
+        static mut ARRAY: ::core::mem::MaybeUninit<[$ty; $len]> =
+            ::core::mem::MaybeUninit::uninit();
+        (&raw mut ARRAY).cast::<$ty>()
+    }};
+}
 
 #[cfg(target_os = "cuda")]
 // The builder defines these two, because Rust has no address spaces.

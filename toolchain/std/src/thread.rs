@@ -44,6 +44,101 @@ registers! {
     grid_dim_z = _grid_dim_z, shape.grid[2];
 }
 
+/// A thread's or block's index, or a size, along two axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct UVec2 {
+    pub x: u32,
+    pub y: u32,
+}
+
+/// A thread's or block's index, or a size, along three axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct UVec3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+
+impl UVec3 {
+    /// The number of this index among those of `size`, where x runs fastest.
+    #[inline]
+    fn within(self, size: Self) -> u32 {
+        (self.z * size.y + self.y) * size.x + self.x
+    }
+}
+
+/// The thread's index in its block.
+#[inline]
+pub fn thread_idx() -> UVec3 {
+    UVec3 { x: thread_idx_x(), y: thread_idx_y(), z: thread_idx_z() }
+}
+
+/// The block's index in the grid.
+#[inline]
+pub fn block_idx() -> UVec3 {
+    UVec3 { x: block_idx_x(), y: block_idx_y(), z: block_idx_z() }
+}
+
+/// The threads of a block.
+#[inline]
+pub fn block_dim() -> UVec3 {
+    UVec3 { x: block_dim_x(), y: block_dim_y(), z: block_dim_z() }
+}
+
+/// The blocks of the grid.
+#[inline]
+pub fn grid_dim() -> UVec3 {
+    UVec3 { x: grid_dim_x(), y: grid_dim_y(), z: grid_dim_z() }
+}
+
+/// The thread's number in a block of any shape, and the threads of that block.
+#[inline]
+pub(crate) fn in_block() -> (u32, u32) {
+    let size = block_dim();
+    (thread_idx().within(size), size.x * size.y * size.z)
+}
+
+/// The thread's number in a grid of any shape.
+#[inline]
+pub fn index() -> u32 {
+    let (rank, count) = in_block();
+    block_idx().within(grid_dim()) * count + rank
+}
+
+/// The thread's index in the grid along x.
+#[inline]
+pub fn index_1d() -> u32 {
+    index_3d().x
+}
+
+/// The thread's index in the grid along x and y.
+#[inline]
+pub fn index_2d() -> UVec2 {
+    let UVec3 { x, y, .. } = index_3d();
+    UVec2 { x, y }
+}
+
+/// The thread's index in the grid along x, y and z.
+#[inline]
+pub fn index_3d() -> UVec3 {
+    let (block, size, own) = (block_idx(), block_dim(), thread_idx());
+    UVec3 { x: block.x * size.x + own.x, y: block.y * size.y + own.y, z: block.z * size.z + own.z }
+}
+
+/// Whether this is thread 0 of block 0.
+#[inline]
+pub fn first() -> bool {
+    index_3d() == UVec3 { x: 0, y: 0, z: 0 }
+}
+
+/// The lanes of a warp.
+#[inline]
+pub fn warp_size() -> u32 {
+    crate::warp::SIZE as u32
+}
+
 /// The thread's index in a one-dimensional block.
 #[inline]
 pub fn rank() -> usize {
@@ -103,7 +198,18 @@ pub fn sync_threads() {
     cfg_select! {
         // SAFETY: a barrier touches no memory.
         target_os = "cuda" => unsafe { core::arch::asm!("bar.sync 0;") },
-        _ => simulator::sync::block(),
+        _ => simulator::sync::block(0),
+    }
+}
+
+/// Makes this thread's next atomic write publish what it has written so far, and makes it see
+/// what the atomic writes that it has read publish: CUDA's `__threadfence`.
+#[inline]
+pub fn device_fence() {
+    cfg_select! {
+        // SAFETY: a fence changes no memory.
+        target_os = "cuda" => unsafe { core::arch::asm!("fence.acq_rel.gpu;") },
+        _ => simulator::fence(),
     }
 }
 

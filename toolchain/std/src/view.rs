@@ -129,7 +129,7 @@ impl<T: Pod, S: Space> View<T, S> {
 cfg_select! {
     target_os = "cuda" => {
         /// Only the simulator tells accesses apart.
-        pub(crate) enum Access { Read, Write, Atomic, Acquire, Release }
+        pub(crate) enum Access { Read, Write, AtomicRead, AtomicWrite, Atomic, Acquire, Release, Address }
     }
     _ => {
         pub(crate) use ferrowarp_simulator::memory::Access;

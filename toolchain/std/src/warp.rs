@@ -18,6 +18,12 @@ pub fn lane() -> usize {
     thread::rank() % SIZE
 }
 
+/// The thread's lane, in a block of any shape.
+#[inline]
+pub fn lane_id() -> u32 {
+    thread::in_block().0 % SIZE as u32
+}
+
 /// The warp's index in a one-dimensional block.
 #[inline]
 pub fn rank() -> usize {
@@ -37,7 +43,7 @@ pub fn sync_warp(mask: u32) {
     cfg_select! {
         // SAFETY: a barrier touches no memory.
         target_os = "cuda" => unsafe { asm!("bar.warp.sync {};", in(reg32) mask) },
-        _ => sync::warp(mask, &mut (), |_| {}),
+        _ => sync::lanes(mask),
     }
 }
 
@@ -45,6 +51,12 @@ pub fn sync_warp(mask: u32) {
 #[inline]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn shuffle<T: bytemuck::Pod>(value: T, source: usize) -> T {
+    shuffle_among(ALL, value, source)
+}
+
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+fn shuffle_among<T: bytemuck::Pod>(mask: u32, value: T, source: usize) -> T {
     const { assert!(size_of::<T>() == 4 || size_of::<T>() == 8) };
     cfg_select! {
         target_os = "cuda" => {
@@ -52,9 +64,10 @@ pub fn shuffle<T: bytemuck::Pod>(value: T, source: usize) -> T {
                 // SAFETY: the instruction touches only registers.
                 unsafe {
                     asm!(
-                        "shfl.sync.idx.b32 {0}, {0}, {1}, 31, -1;",
+                        "shfl.sync.idx.b32 {0}, {0}, {1}, 31, {2};",
                         inout(reg32) word,
                         in(reg32) source as u32,
+                        in(reg32) mask,
                         options(nomem),
                     );
                 }
@@ -71,7 +84,7 @@ pub fn shuffle<T: bytemuck::Pod>(value: T, source: usize) -> T {
         }
         _ => {
             let mut operand = (value, source % SIZE);
-            sync::warp(ALL, &mut operand, |lanes| {
+            sync::warp(mask, &mut operand, |lanes| {
                 let mut values = [None; SIZE];
                 lanes.for_each(|lane, (value, _)| values[lane] = Some(*value));
                 lanes.for_each(|_, (value, source)| *value = values[*source].unwrap_or(*value));
@@ -85,22 +98,83 @@ pub fn shuffle<T: bytemuck::Pod>(value: T, source: usize) -> T {
 #[inline]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn ballot(vote: bool) -> u32 {
+    warp_vote_ballot(ALL, vote)
+}
+
+/// The mask of the lanes in `mask` whose `vote` is true.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn warp_vote_ballot(mask: u32, vote: bool) -> u32 {
     cfg_select! {
         target_os = "cuda" => {
-            let mask;
+            let votes;
             // SAFETY: the instructions touch only registers.
             unsafe {
                 asm!(
-                    "{{ .reg .pred p; setp.ne.u32 p, {}, 0; vote.sync.ballot.b32 {}, p, -1; }}",
+                    "{{ .reg .pred p; setp.ne.u32 p, {}, 0; vote.sync.ballot.b32 {}, p, {}; }}",
                     in(reg32) u32::from(vote),
-                    out(reg32) mask,
+                    out(reg32) votes,
+                    in(reg32) mask,
                     options(nomem),
                 );
             }
-            mask
+            votes
         }
-        _ => reduce(u32::from(vote) << ferrowarp_simulator::place().lane, |a, b| a | b),
+        _ => {
+            let mut operand = (vote, 0);
+            sync::warp(mask, &mut operand, |lanes| {
+                let mut all = 0;
+                lanes.for_each(|lane, (vote, _)| all |= u32::from(*vote) << lane);
+                lanes.for_each(|_, (_, votes)| *votes = all);
+            });
+            operand.1
+        }
     }
+}
+
+/// Whether any lane in `mask` votes true.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn warp_vote_any(mask: u32, vote: bool) -> bool {
+    warp_vote_ballot(mask, vote) != 0
+}
+
+/// Whether all lanes in `mask` vote true.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn warp_vote_all(mask: u32, vote: bool) -> bool {
+    !warp_vote_any(mask, !vote)
+}
+
+macro_rules! shuffles {
+    ($($(#[$doc:meta])* $name:ident($operand:ident) = |$own:pat, $first:pat, $width:pat_param| $source:expr;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// The lanes in `mask` call it, in groups of `width`, a power of two up to 32. Where the
+        /// source is outside its group a lane keeps its value, and the flag is false.
+        #[inline]
+        #[cfg_attr(not(target_os = "cuda"), track_caller)]
+        pub fn $name<T: bytemuck::Pod>(mask: u32, value: T, $operand: u32, width: u32) -> (T, bool) {
+            assert!(width.is_power_of_two() && width <= 32, "a width is a power of two up to 32");
+            let own = lane_id();
+            let ($own, $first, $width) = (own, own & !(width - 1), width);
+            let source: Option<u32> = $source;
+            (shuffle_among(mask, value, source.unwrap_or(own) as usize), source.is_some())
+        }
+    )*};
+}
+
+shuffles! {
+    /// The `value` of the lane `delta` below.
+    warp_shuffle_up(delta) = |own, first, _| own.checked_sub(delta).filter(|&lane| lane >= first);
+    /// The `value` of the lane `delta` above.
+    warp_shuffle_down(delta) =
+        |own, first, width| own.checked_add(delta).filter(|&lane| lane < first + width);
+    /// The `value` of lane `index` of the group, modulo its width.
+    warp_shuffle_idx(index) = |_, first, width| Some(first | index & (width - 1));
+    /// The `value` of the lane whose number differs in `bits`. As in CUDA, it may be in an earlier
+    /// group.
+    warp_shuffle_xor(bits) = |own, first, width| Some(own ^ bits).filter(|&lane| lane < first + width);
 }
 
 /// Combines the values of all lanes in a fixed order, and gives every lane the result.
