@@ -11,6 +11,9 @@ use ferrowarp_host::{Buffer, MatrixView, Slice};
 use ndarray::Ix2;
 use std::sync::OnceLock;
 
+/// The kernels count rows and columns in 32 bits.
+const MOST_ROWS: usize = 4_000_000_000;
+
 /// `PA = LU`, on the device that made it.
 ///
 /// For an m x n matrix and k = min(m, n), L is m x k with ones on its diagonal, and U is k x n.
@@ -46,8 +49,8 @@ impl Device {
     }
 
     pub(crate) fn admit_lu(&self, m: usize, n: usize) -> Result<()> {
-        if m >= u32::MAX as usize {
-            return Err(Error::shape("lu", "fewer than 4294967295 rows", &[&[m, n]]));
+        if m.max(n) > MOST_ROWS {
+            return Err(Error::shape("lu", "at most 4000000000 rows and columns", &[&[m, n]]));
         }
         let (long, short) = (m.max(n) as f64, m.min(n) as f64);
         // A step costs each row as much as many products do.

@@ -52,7 +52,7 @@ impl Queue<'_> {
                 Diagonal::Unit => swap_and_solve::<T, H, true>(),
                 Diagonal::Stored => swap_and_solve::<T, H, false>(),
             };
-            (largest_triangle::<T, H>(), kernel)
+            (largest_triangle::<H>(), kernel)
         });
         if n > largest {
             let half = (n / 2).next_multiple_of(largest);

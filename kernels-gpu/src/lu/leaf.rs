@@ -4,10 +4,13 @@
 //! shifts a row by one register, so the pivot column is always the first and the loop stays rolled.
 
 use super::{
-    pivot::{Candidate, Divisor, RETIRED},
-    team::{Bid, Team},
+    pivot::{Candidate, Divisor, Guess, RETIRED},
+    team::{Bid, Bids, Team},
 };
-use core::array;
+use core::{
+    array,
+    hint::{cold_path, select_unpredictable},
+};
 use cuda_std::prelude::*;
 
 /// The steps between two narrowings of the loop.
@@ -20,11 +23,11 @@ pub struct Leaf<T, const WIDTH: usize, const ROWS: usize> {
     first_source: u32,
 }
 
-/// A thread's best row for the next step.
-struct Offer<T> {
-    candidate: Candidate,
-    divisor: Divisor<T>,
-    best_of_warp: bool,
+/// What a warp knows of the next pivot column.
+struct Offer<T, const ROWS: usize> {
+    guess: Guess<ROWS>,
+    /// Every lane takes its reciprocals while the warp compares.
+    divisors: [Divisor<T>; ROWS],
 }
 
 impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
@@ -53,31 +56,43 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
         team: &Team<T, H, WIDTH, COOPERATIVE>,
         first: usize,
         steps: usize,
-        record: impl Fn(usize, Candidate),
+        mut record: impl FnMut(u32, Candidate),
     ) {
-        let own = |r| warp::lane() + r * warp::SIZE;
+        let lane = team.rank % warp::SIZE;
+        let slab = slab.block(lane, 0, 1 + (ROWS - 1) * warp::SIZE, WIDTH);
         for r in 0..ROWS {
             for j in 0..WIDTH {
-                self.rows[r][j] = slab.read(own(r), j);
+                self.rows[r][j] = slab.read(r * warp::SIZE, j);
             }
         }
-        let mut offer = self.offer::<H>();
+        let mut offer = self.offer::<H>(lane);
         for phase in 0..WIDTH / PHASE {
             let width = WIDTH - phase * PHASE;
-            let end = steps.min((phase + 1) * PHASE) as u32;
-            for column in (thread::opaque(phase * PHASE) as u32..end).map(|k| k as usize) {
-                let step = first + column;
-                self.bid(&offer, team.own_bid(step), width);
-                let winner = team.winner(step, width);
-                let pivot = winner.candidate();
-                self.eliminate(winner, step, width, |r, x| slab.write(own(r), column, x));
-                offer = self.offer::<H>();
+            for column in
+                thread::opaque(phase * PHASE) as u32..steps.min((phase + 1) * PHASE) as u32
+            {
+                let step = first as u32 + column;
+                let best = self.name::<H, COOPERATIVE>(offer.guess, team, step);
+                let (bids, guess) = team.gather(step, width, |bid| {
+                    for r in 0..ROWS {
+                        if ROWS == 1 || best / warp::SIZE == r {
+                            let (divisor, row) = (offer.divisors[r], &self.rows[r][..width]);
+                            bid.fill_if(best % warp::SIZE == lane, self.candidate(r), divisor, row);
+                        }
+                    }
+                });
+                let (update, pivot) = self.eliminate::<H>(bids, guess, step);
+                offer = self.offer::<H>(lane);
+                update.finish(self, width);
+                for r in 0..ROWS {
+                    slab.write(r * warp::SIZE, column as usize, update.entries[r]);
+                }
                 record(step, pivot);
             }
         }
         for column in steps..WIDTH {
             for r in 0..ROWS {
-                slab.write(own(r), column, self.rows[r][0]);
+                slab.write(r * warp::SIZE, column, self.rows[r][0]);
                 for j in 1..WIDTH {
                     self.rows[r][j - 1] = self.rows[r][j];
                 }
@@ -85,60 +100,108 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
         }
     }
 
-    fn source(&self, r: usize) -> u32 {
-        self.first_source + (r * warp::SIZE) as u32
+    fn candidate(&self, r: usize) -> Candidate {
+        Candidate::new(
+            self.rows[r][0],
+            self.positions[r],
+            self.first_source + (r * warp::SIZE) as u32,
+        )
     }
 
-    /// Every lane takes its reciprocal while the warp compares.
-    fn offer<H: Tier>(&self) -> Offer<T> {
-        let row = |r: usize| {
-            (Candidate::new(self.rows[r][0], self.positions[r], self.source(r)), self.rows[r][0])
+    fn offer<H: Tier>(&self, lane: usize) -> Offer<T, ROWS> {
+        Offer {
+            guess: Guess::among::<H>(array::from_fn(|r| self.candidate(r).high), lane),
+            divisors: array::from_fn(|r| Divisor::new(self.rows[r][0])),
+        }
+    }
+
+    /// Names the warp's best row to the team, and returns its index. The rare tie is seen to after.
+    fn name<H: Tier, const COOPERATIVE: bool>(
+        &self,
+        guess: Guess<ROWS>,
+        team: &Team<T, H, WIDTH, COOPERATIVE>,
+        step: u32,
+    ) -> usize {
+        let lane = team.rank % warp::SIZE;
+        let name = |index: usize| {
+            for r in 0..ROWS {
+                team.name_if(index as u32 == (lane + r * warp::SIZE) as u32, step, self.candidate(r));
+            }
+            index
         };
-        let (mut candidate, mut value) = row(0);
-        for r in 1..ROWS {
-            if row(r).0.beats(candidate) {
-                (candidate, value) = row(r);
-            }
+        let guessed = name(guess.index());
+        if !guess.is_tied() {
+            return guessed;
         }
-        let divisor = Divisor::new(value);
-        Offer { candidate, divisor, best_of_warp: candidate.best_lane::<H>() == warp::lane() }
+        cold_path();
+        let own = (1..ROWS).fold(self.candidate(0), |best, r| best.or_better(self.candidate(r)));
+        let wins = own.best_lane_of_tie::<H>() == lane;
+        let index = warp::max::<H>(if wins { own.source - self.first_source + lane as u32 } else { 0 });
+        warp::sync_warp(warp::ALL);
+        name(index as usize)
     }
 
-    fn bid(&self, offer: &Offer<T>, bid: Bid<T>, width: usize) {
-        if offer.best_of_warp {
-            bid.set_head(offer.candidate, offer.divisor);
+    /// Takes the best of `bids` as the pivot, and updates the next column.
+    fn eliminate<H: Tier>(
+        &mut self,
+        bids: Bids<T>, guess: Guess<1>, step: u32,
+    ) -> (Update<T, ROWS>, Candidate) {
+        let read = |bid: Bid<T>| (bid, bid.candidate(), bid.divisor(), bid.row_chunk(0));
+        let (mut bid, mut pivot, mut divisor, mut above) = read(bids.of(guess.index()));
+        let mut numerators: [T; ROWS] = array::from_fn(|r| self.rows[r][0]);
+        if guess.is_tied() | !guess.has_reciprocal::<T>() {
+            cold_path();
+            (bid, pivot, divisor, above) = read(bids.of(bids.settle::<H>()));
+            // This keeps the compiler from merging these reads with those made on the guess.
+            warp::sync_warp(warp::ALL);
+            numerators = divisor.multipliers(numerators);
+            divisor = Divisor { value: T::ONE, reciprocal: T::ONE };
         }
-        for r in 0..ROWS {
-            if offer.best_of_warp && (ROWS == 1 || offer.candidate.source == self.source(r)) {
-                bid.set_row(&self.rows[r][..width]);
-            }
-        }
-    }
-
-    /// One step. `finish` gets each row's final entry in this column: of L below the pivot, else of U.
-    fn eliminate(&mut self, pivot: Bid<T>, step: usize, width: usize, finish: impl Fn(usize, T)) {
-        // The next search waits for the first chunk, so it is read before the division branches.
-        let (vacated, first_chunk) = (pivot.candidate().position, pivot.row_chunk(0));
-        let mut multipliers =
-            pivot.divisor().multipliers::<ROWS>(array::from_fn(|r| self.rows[r][0]));
+        let mut update = Update { bid, multipliers: numerators, entries: numerators };
         for r in 0..ROWS {
             let position = self.positions[r];
-            let retired = (position == vacated) | (position == RETIRED);
-            let moved = if position == step as u32 { vacated } else { position };
-            self.positions[r] = if retired { RETIRED } else { moved };
-            finish(r, if retired { self.rows[r][0] } else { multipliers[r] });
-            multipliers[r] = if retired { T::ZERO } else { multipliers[r] };
+            let retired = (position == pivot.position) | (position == RETIRED);
+            let moved = if position == step { pivot.position } else { position };
+            self.positions[r] = select_unpredictable(retired, RETIRED, moved);
+            let multiplier = divisor.divide_normal(numerators[r]);
+            update.entries[r] = select_unpredictable(retired, self.rows[r][0], multiplier);
+            update.multipliers[r] = select_unpredictable(retired, T::ZERO, multiplier);
         }
-        for index in 0..width / T::CHUNK {
-            let above = if index == 0 { first_chunk } else { pivot.row_chunk(index) };
-            for e in 0..T::CHUNK {
-                let j = index * T::CHUNK + e;
-                for r in 0..ROWS {
-                    if j > 0 {
-                        self.rows[r][j - 1] = (-multipliers[r]).mul_add(above[e], self.rows[r][j]);
-                    }
+        update.apply(self, 0, above);
+        (update, pivot)
+    }
+}
+
+/// The subtraction of the pivot row from a thread's rows.
+struct Update<T: Real, const ROWS: usize> {
+    bid: Bid<T>,
+    multipliers: [T; ROWS],
+    /// Each row's final entry in the pivot column: of L below the pivot, else of U.
+    entries: [T; ROWS],
+}
+
+impl<T: Real, const ROWS: usize> Update<T, ROWS> {
+    /// Updates the columns under the chunk `above`, number `index` of the pivot row, and shifts them.
+    fn apply<const WIDTH: usize>(
+        &self,
+        leaf: &mut Leaf<T, WIDTH, ROWS>,
+        index: usize,
+        above: T::Chunk,
+    ) {
+        for e in 0..T::CHUNK {
+            let j = index * T::CHUNK + e;
+            for r in 0..ROWS {
+                if j > 0 {
+                    leaf.rows[r][j - 1] = (-self.multipliers[r]).mul_add(above[e], leaf.rows[r][j]);
                 }
             }
+        }
+    }
+
+    /// Updates all but the first chunk, while the search that needed only that one goes on.
+    fn finish<const WIDTH: usize>(&self, leaf: &mut Leaf<T, WIDTH, ROWS>, width: usize) {
+        for index in 1..width / T::CHUNK {
+            self.apply(leaf, index, self.bid.row_chunk(index));
         }
     }
 }

@@ -7,7 +7,7 @@
 use super::{
     PANEL_WIDTH,
     leaf::Leaf,
-    swaps::Swaps,
+    swaps::{Swaps, compact, swapped},
     team::Team,
     triangle::{STEP, substitute},
 };
@@ -19,7 +19,7 @@ pub const PANEL_THREADS: usize = 256;
 
 const fn shared_bytes<T: Real>(width: usize, rows: usize) -> usize {
     let tiles = width * (rows * PANEL_THREADS + PANEL_WIDTH + 2 * PADDING);
-    shared::bytes::<T>(tiles) + shared::bytes::<u32>(PANEL_WIDTH) + Swaps::SHARED_BYTES
+    shared::bytes::<T>(tiles) + shared::bytes::<u32>(width) + Swaps::SHARED_BYTES
 }
 
 /// Factors `a` in place by as many steps as `pivots` has room for, and stores each pivot's row
@@ -55,21 +55,21 @@ pub unsafe fn panel<
     mailbox: Global<u64>,
     arrivals: Global<u32>,
 ) {
-    let (a, steps) = (a.row_major(), pivots.len());
+    let (a, steps) = (compact(a), pivots.len() as u32 as usize);
     // SAFETY: the attribute asks for these pieces, and barriers part their writes and reads.
     let mut arena = unsafe { shared::Arena::new() };
     let slabs = arena.tile(WIDTH, ROWS * PANEL_THREADS, ROWS * PANEL_THREADS + PADDING).t();
     let top = arena.tile(WIDTH, PANEL_WIDTH, PANEL_WIDTH + PADDING);
-    let (sources, swaps) = (arena.take::<u32>(PANEL_WIDTH), Swaps::new(&mut arena));
+    let (sources, swaps) = (arena.take::<u32>(WIDTH), Swaps::new(&mut arena));
     let mut team = Team::<T, H, WIDTH, COOPERATIVE>::new(&mut arena, mailbox, first + 1, arrivals);
 
     let height = ROWS * warp::SIZE;
     let first_row = thread::grid_rank() / warp::SIZE * height;
     let mut leaf = Leaf::<T, WIDTH, ROWS>::new(first_row, a.rows());
     let slab = slabs.block(warp::rank() * height, 0, height, WIDTH);
-    if (steps..PANEL_WIDTH).contains(&thread::rank()) {
-        swaps.pivots.write(thread::rank(), thread::rank() as u32);
-    }
+    // Thread k of every block keeps step k's pivot, and follows row k.
+    let k = team.rank as u32;
+    let (mut position, mut source, mut target) = (k, k, k);
 
     for column in thread::stride(0, steps, WIDTH) {
         let band =
@@ -79,16 +79,18 @@ pub unsafe fn panel<
             team.sync();
         }
         leaf.factor(slab, &team, column, WIDTH.min(steps - column), |step, pivot| {
-            if thread::rank() == 0 {
-                swaps.pivots.write(step, pivot.position);
-                sources.write(step, pivot.source);
+            if step == k {
+                (position, source) = (pivot.position, pivot.source);
             }
+            target = swapped(target, step, pivot.position);
         });
+        if (column..column + WIDTH).contains(&thread::rank()) {
+            sources.write(thread::rank() - column, source);
+        }
         band.store_leaf();
         team.sync();
         if column + WIDTH < steps {
-            let pivot_rows =
-                PivotRows { a: a.corner(0, column), sources: sources.part(column, WIDTH), top };
+            let pivot_rows = PivotRows::<T, WIDTH> { a: a.corner(0, column), sources, top };
             pivot_rows.solve::<H>();
             // Every block has read these rows.
             team.sync();
@@ -97,10 +99,12 @@ pub unsafe fn panel<
     }
 
     if thread::grid_rank() < steps {
-        pivots.write(thread::rank(), first + swaps.pivots.read(thread::rank()));
+        pivots.write(thread::rank(), first + position);
     }
     let strip = Swaps::strip::<T>(thread::count());
-    swaps.plan(steps);
+    if thread::rank() < PANEL_WIDTH {
+        swaps.set(thread::rank(), steps, source, target);
+    }
     thread::sync_threads();
     for column in
         thread::stride(thread::block_rank() * strip, a.columns(), thread::block_count() * strip)
@@ -123,9 +127,9 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Band<T, WIDTH, ROWS> {
     /// comes last, and takes the slab's place.
     fn advance<H: Tier>(&self, u: Option<Tile<T>>) {
         let leaves = if u.is_some() { self.a.columns().div_ceil(WIDTH) } else { 1 };
-        for index in (0..leaves * ROWS).rev() {
-            let (r, column) = (index % ROWS, index / ROWS * WIDTH);
-            let (a, slab, holds) = self.part(r, column);
+        for index in (0..(leaves * ROWS) as u32).rev() {
+            let (r, column) = (index as usize % ROWS, index as usize / ROWS * WIDTH);
+            let ((a, holds), slab) = (self.part(r, column), self.slab(r));
             let mut part = Fragment::<T, 32, WIDTH>::from_chunks(|i, j| match holds(i, j) {
                 true => a.read_chunk(i, j),
                 false => T::chunk(|_| T::ZERO),
@@ -148,13 +152,16 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Band<T, WIDTH, ROWS> {
     fn store_leaf(&self) {
         warp::sync_warp(warp::ALL);
         for r in 0..thread::opaque(ROWS) {
-            let (_, slab, _) = self.part(r, 0);
-            self.store(r, 0, &Fragment::from_chunks(|i, j| T::chunk(|e| slab.read(i, j + e))));
+            let slab = self.slab(r);
+            let part = Fragment::from_chunks(|i, j| T::chunk(|e| slab.read(i, j + e)));
+            // This keeps the reads together, ahead of the stores' conditions.
+            warp::sync_warp(warp::ALL);
+            self.store(r, 0, &part);
         }
     }
 
     fn store(&self, r: usize, column: usize, part: &Fragment<T, 32, WIDTH>) {
-        let (a, _, holds) = self.part(r, column);
+        let (a, holds) = self.part(r, column);
         part.for_each(|i, j, chunk| {
             if holds(i, j) {
                 a.write_chunk(i, j, chunk);
@@ -162,8 +169,12 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Band<T, WIDTH, ROWS> {
         });
     }
 
-    /// The `r`th 32 rows from `column` on, their slab, and which of their elements are active.
-    fn part(&self, r: usize, column: usize) -> (Matrix<T>, Tile<T>, impl Fn(usize, usize) -> bool) {
+    fn slab(&self, r: usize) -> Tile<T> {
+        self.slab.block(r * warp::SIZE, 0, warp::SIZE, WIDTH)
+    }
+
+    /// The `r`th 32 rows from `column` on, and which of their elements are active.
+    fn part(&self, r: usize, column: usize) -> (Matrix<T>, impl Fn(usize, usize) -> bool) {
         let mut active = 0;
         for other in 0..ROWS {
             active |= if other == r { self.active[other] } else { 0 };
@@ -171,54 +182,66 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Band<T, WIDTH, ROWS> {
         let a = self.a.corner(r * warp::SIZE, column);
         let columns = a.columns() as u32;
         let holds = move |i, j| (active >> i & 1 == 1) & ((j as u32) < columns);
-        (a, self.slab.block(r * warp::SIZE, 0, warp::SIZE, WIDTH), holds)
+        (a, holds)
     }
 }
 
 /// The pivot rows of a leaf, from that leaf on.
-struct PivotRows<T> {
+struct PivotRows<T, const WIDTH: usize> {
     a: Matrix<T>,
     sources: Shared<u32>,
     top: Tile<T>,
 }
 
-impl<T: Real> PivotRows<T> {
+impl<T: Real, const WIDTH: usize> PivotRows<T, WIDTH> {
+    /// The threads that share a row, a chunk each.
+    const ACROSS: usize = PANEL_WIDTH / T::CHUNK;
+
     /// Gathers them in `top`, and turns what lies beyond the leaf into U.
     fn solve<H: Tier>(&self) {
-        let width = self.sources.len();
-        let columns = self.a.columns().next_multiple_of(width);
-        self.each_chunk(thread::rank(), thread::count(), |k, source, j| {
-            let target = self.top.run(k, j, T::CHUNK).cast();
-            if j < self.a.columns() {
-                copy::start::<H, T, T::Chunk>(target, self.a.run(source, j, T::CHUNK));
-            } else if j < columns {
-                target.write(0, T::chunk(|_| T::ZERO));
-            }
-        });
+        let (columns, j) = (self.a.columns().next_multiple_of(WIDTH), Self::own_column());
+        let target = |k| self.top.run(k, j, T::CHUNK).cast();
+        if j < self.a.columns() {
+            self.each_row(|k, source| {
+                copy::start::<H, T, T::Chunk>(target(k), self.a.run(source, j, T::CHUNK));
+            });
+        } else if j < columns {
+            self.each_row(|k, _| target(k).write(0, T::chunk(|_| T::ZERO)));
+        }
         copy::commit::<H>();
         copy::wait::<H>(0);
-        for k in thread::stride(0, thread::opaque(width), STEP) {
+        for k in thread::stride(0, thread::opaque(WIDTH), STEP) {
             thread::sync_threads();
-            let x = self.top.block(k, width, width - k, columns - width);
-            substitute::<T, H, true>(self.top.block(k, k, width - k, STEP), x);
+            let x = self.top.block(k, WIDTH, WIDTH - k, columns - WIDTH);
+            substitute::<T, H, true>(self.top.block(k, k, WIDTH - k, STEP), x);
         }
     }
 
-    /// The blocks share the writing of U.
+    /// The last block, which has the fewest rows, writes U.
     fn store(&self) {
-        let threads = thread::block_count() * thread::count();
-        self.each_chunk(thread::grid_rank(), threads, |k, source, j| {
-            if (self.sources.len()..self.a.columns()).contains(&j) {
-                self.a.write_chunk(source, j, self.top.read_chunk(k, j));
-            }
-        });
+        let j = Self::own_column();
+        if thread::block_rank() + 1 == thread::block_count()
+            && (WIDTH..self.a.columns()).contains(&j)
+        {
+            self.each_row(|k, source| self.a.write_chunk(source, j, self.top.read_chunk(k, j)));
+        }
     }
 
-    /// Calls `visit(k, source of row k, column)` for this thread's chunks of `top`.
-    fn each_chunk(&self, rank: usize, threads: usize, visit: impl Fn(usize, usize, usize)) {
-        let across = PANEL_WIDTH / T::CHUNK;
-        for k in thread::stride(rank / across, self.sources.len(), threads / across) {
-            visit(k, self.sources.read(k) as usize, rank % across * T::CHUNK);
+    fn own_column() -> usize {
+        thread::rank() % Self::ACROSS * T::CHUNK
+    }
+
+    /// Calls `visit(k, source of row k)` for the rows in which this thread has a chunk.
+    fn each_row(&self, visit: impl Fn(usize, usize)) {
+        let apart = PANEL_THREADS / Self::ACROSS;
+        for first in thread::block_stride(PANEL_THREADS).map(|rank| rank / Self::ACROSS) {
+            let mut sources = [0; WIDTH];
+            for i in 0..WIDTH / apart {
+                sources[i] = self.sources.read(first + i * apart);
+            }
+            for i in 0..WIDTH / apart {
+                visit(first + i * apart, sources[i] as usize);
+            }
         }
     }
 }

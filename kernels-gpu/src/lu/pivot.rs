@@ -1,11 +1,11 @@
 //! Choosing a pivot, and dividing by it.
 
 use bytemuck::{Pod, Zeroable};
-use core::hint::cold_path;
+use core::{array, hint::cold_path};
 use cuda_std::prelude::*;
 
-/// The bits of a lane's number.
-const LANE: u32 = 31;
+/// The last bits of a high word, which a [`Guess`] gives up for a row's number.
+const INDEX: u32 = 127;
 
 /// The position of a row that can no longer be a pivot.
 pub const RETIRED: u32 = u32::MAX;
@@ -15,7 +15,7 @@ pub const RETIRED: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(16))]
 pub struct Candidate {
-    /// The high word of the magnitude plus 32, so that zero can mean no row at all.
+    /// The high word of the magnitude plus 128, so that zero can mean no row at all.
     pub(crate) high: u32,
     pub(crate) low: u32,
     /// Where the swaps so far would have put the row.
@@ -34,7 +34,7 @@ impl Candidate {
     #[inline]
     pub(crate) fn new<T: Real>(value: T, position: u32, source: u32) -> Self {
         let [high, low] = value.magnitude_bits();
-        Self { high: if position == RETIRED { 0 } else { high + LANE + 1 }, low, position, source }
+        Self { high: if position == RETIRED { 0 } else { high + INDEX + 1 }, low, position, source }
     }
 
     #[inline]
@@ -49,23 +49,74 @@ impl Candidate {
     }
 
     /// The lane with the best candidate of the warp.
-    ///
-    /// The leading bits nearly always decide, so they share a word with the lane. Ties show when
-    /// the last of the leaders is not the first.
     #[inline]
     pub(crate) fn best_lane<H: Tier>(self) -> usize {
-        let (lane, leading) = (warp::lane() as u32, self.high & !LANE);
-        let last = warp::max::<H>(leading | lane);
-        let first = warp::max::<H>(leading | lane ^ LANE) ^ LANE;
-        if (last != first) & (last > LANE) {
+        let guess = Guess::among::<H>([self.high], warp::lane());
+        if guess.is_tied() {
             cold_path();
-            let mut best = true;
-            for word in [self.high, self.low, !self.position] {
-                best &= warp::max::<H>(if best { word } else { 0 }) == word;
-            }
-            return warp::max::<H>(if best { lane } else { 0 }) as usize;
+            return self.best_lane_of_tie::<H>();
         }
-        (first & LANE) as usize
+        guess.index()
+    }
+
+    /// [`Candidate::best_lane`], word by word.
+    #[inline]
+    pub(crate) fn best_lane_of_tie<H: Tier>(self) -> usize {
+        let mut best = true;
+        for word in [self.high, self.low, !self.position] {
+            best &= warp::max::<H>(if best { word } else { 0 }) == word;
+        }
+        warp::max::<H>(if best { warp::lane() as u32 } else { 0 }) as usize
+    }
+}
+
+/// The best of a warp's candidates by their leading bits alone. Those nearly always decide, and
+/// they share a word with the row's number, so one reduction finds it.
+#[derive(Clone, Copy)]
+pub struct Guess<const N: usize> {
+    keys: [u32; N],
+    best: u32,
+}
+
+impl<const N: usize> Guess<N> {
+    /// Each lane has the high words of up to four candidates.
+    #[inline]
+    pub fn among<H: Tier>(highs: [u32; N], lane: usize) -> Self {
+        let keys = array::from_fn(|r| highs[r] & !INDEX | (lane + r * warp::SIZE) as u32);
+        Self { keys, best: warp::max::<H>(keys.into_iter().fold(0, u32::max)) }
+    }
+
+    /// The guess that is certain of candidate 0, whose high word is `high`.
+    #[inline]
+    pub fn sole(high: u32) -> Self {
+        Self { keys: [0; N], best: high & !INDEX }
+    }
+
+    /// The leading bits of the best one's high word.
+    #[inline]
+    pub fn high(self) -> u32 {
+        self.best & !INDEX
+    }
+
+    /// 32 times the best one's place in its lane, plus that lane.
+    #[inline]
+    pub fn index(self) -> usize {
+        (self.best & INDEX) as usize
+    }
+
+    /// Whether another has the same leading bits, so that the guess may be wrong. All lanes ask.
+    #[inline]
+    pub fn is_tied(self) -> bool {
+        let rival = |key: u32| (key != self.best) & (key >= self.high().max(INDEX + 1));
+        warp::ballot(self.keys.into_iter().fold(false, |any, key| any | rival(key))) != 0
+    }
+
+    /// [`Real::has_reciprocal`] of the best one.
+    #[inline]
+    pub fn has_reciprocal<T: Real>(self) -> bool {
+        let [least, most] =
+            [T::MIN_POSITIVE, T::ONE / T::MIN_POSITIVE].map(|x| Candidate::new(x, 0, 0).high);
+        (least..most).contains(&self.best)
     }
 }
 
@@ -104,8 +155,9 @@ impl<T: Real> Divisor<T> {
         quotients
     }
 
+    /// [`Divisor::divide`], where the divisor is known to have a reciprocal.
     #[inline]
-    fn divide_normal(self, x: T) -> T {
+    pub fn divide_normal(self, x: T) -> T {
         let estimate = x * self.reciprocal;
         (-estimate).mul_add(self.value, x).mul_add(self.reciprocal, estimate)
     }

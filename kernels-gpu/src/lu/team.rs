@@ -1,13 +1,14 @@
 //! How the blocks of a panel agree on a pivot.
 //!
-//! Each warp bids its best row, each block passes its best bid to all the others, and every thread
-//! then picks the winner for itself. A bid holds the row, so a column costs one exchange.
+//! Each warp names its best row, and the best of those becomes the block's bid. Each block passes
+//! its bid to all the others, and every thread then picks the winner for itself. A bid holds the
+//! row, so a column costs one exchange.
 
 use super::{
     PANEL_THREADS,
-    pivot::{Candidate, Divisor},
+    pivot::{Candidate, Divisor, Guess},
 };
-use core::marker::PhantomData;
+use core::{hint::cold_path, marker::PhantomData};
 use cuda_std::{
     cluster::{self, Barriers},
     prelude::*,
@@ -31,15 +32,17 @@ impl<T: Real> Bid<T> {
         2 + width / T::CHUNK
     }
 
-    pub fn set_head(self, candidate: Candidate, divisor: Divisor<T>) {
-        self.0.cast().write(0, candidate);
-        self.0.write(1, T::chunk(|e| if e == 0 { divisor.value } else { divisor.reciprocal }));
+    /// Fills the bid, in the lane for which `chosen` holds.
+    pub fn fill_if(self, chosen: bool, candidate: Candidate, divisor: Divisor<T>, row: &[T]) {
+        self.set_if(chosen, 0, bytemuck::cast(candidate));
+        self.set_if(chosen, 1, T::chunk(|e| if e == 0 { divisor.value } else { divisor.reciprocal }));
+        for slot in 0..row.len() / T::CHUNK {
+            self.set_if(chosen, 2 + slot, T::chunk(|e| row[slot * T::CHUNK + e]));
+        }
     }
 
-    pub fn set_row(self, row: &[T]) {
-        for slot in 0..row.len() / T::CHUNK {
-            self.0.write(2 + slot, T::chunk(|e| row[slot * T::CHUNK + e]));
-        }
+    fn set_if(self, chosen: bool, slot: usize, chunk: T::Chunk) {
+        self.0.cast::<T>().write_chunk_if(chosen, slot * T::CHUNK, chunk);
     }
 
     pub fn candidate(self) -> Candidate {
@@ -56,38 +59,48 @@ impl<T: Real> Bid<T> {
     }
 }
 
-/// Bids of rows of `WIDTH` elements. Even and odd steps have their own, so that one barrier a step
-/// keeps writers and readers apart.
+/// Bids in shared memory, `pitch` slots apart, or only their candidates.
 #[derive(Clone, Copy)]
-struct Bids<T: Real, const WIDTH: usize>(Shared<T::Chunk>);
+pub struct Bids<T: Real> {
+    slots: Shared<T::Chunk>,
+    pitch: usize,
+    count: u32,
+}
 
-impl<T: Real, const WIDTH: usize> Bids<T, WIDTH> {
-    /// An odd pitch spreads the candidates over the banks.
-    const PITCH: usize = Bid::<T>::slots(WIDTH) | 1;
-
-    const fn len(bidders: usize) -> usize {
-        2 * bidders * Self::PITCH
+impl<T: Real> Bids<T> {
+    /// Even and odd steps each have half of `room`, so that a writer may be a step ahead of a reader.
+    fn of_step(room: Shared<T::Chunk>, step: u32, pitch: usize, count: u32) -> Self {
+        let half = room.len() / 2;
+        Self { slots: room.part(step as usize % 2 * half, half), pitch, count }
     }
 
-    fn of(self, bidder: usize, step: usize) -> Bid<T> {
-        let bidders = self.0.len() / Self::len(1);
-        Bid(self.0.part((step % 2 * bidders + bidder) * Self::PITCH, Self::PITCH))
+    pub fn of(self, bidder: usize) -> Bid<T> {
+        Bid(self.slots.part(bidder * self.pitch, self.pitch))
     }
 
-    fn best<H: Tier>(self, bidders: usize, step: usize) -> Bid<T> {
-        let mut candidate = Candidate::NONE;
-        if warp::lane() < bidders {
-            candidate = self.of(warp::lane(), step).candidate();
-        }
-        self.of(candidate.best_lane::<H>(), step)
+    /// The best bidder, where a guess may be wrong.
+    pub fn settle<H: Tier>(self) -> usize {
+        self.candidate(warp::lane()).best_lane_of_tie::<H>()
+    }
+
+    fn guess<H: Tier>(self, lane: usize) -> Guess<1> {
+        Guess::among::<H>([self.candidate(lane).high], lane)
+    }
+
+    fn candidate(self, lane: usize) -> Candidate {
+        if (lane as u32) < self.count { self.of(lane).candidate() } else { Candidate::NONE }
     }
 }
 
 /// The blocks of one panel: a cluster, or with `COOPERATIVE` a whole grid that talks through
 /// global memory.
 pub struct Team<T: Real, H, const WIDTH: usize, const COOPERATIVE: bool> {
-    of_warps: Bids<T, WIDTH>,
-    of_blocks: Bids<T, WIDTH>,
+    /// The thread's index, read once for all steps.
+    pub rank: usize,
+    /// The warp's index, in a form that the compiler knows to be the same in all lanes.
+    warp: usize,
+    of_warps: Shared<T::Chunk>,
+    of_blocks: Shared<T::Chunk>,
     received: Barriers,
     /// Each word has half a bid's word and a tag that names its step, so it needs no fence.
     mailbox: Global<u64>,
@@ -98,8 +111,11 @@ pub struct Team<T: Real, H, const WIDTH: usize, const COOPERATIVE: bool> {
 }
 
 impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, WIDTH, COOPERATIVE> {
-    const INBOXES: usize = if COOPERATIVE { 1 } else { MOST_CLUSTER_BLOCKS };
-    pub const SHARED_BYTES: usize = 16 * (Bids::<T, WIDTH>::len(MOST_WARPS + Self::INBOXES) + 1);
+    /// An odd pitch spreads the candidates over the banks.
+    const PITCH: usize = Bid::<T>::slots(WIDTH) | 1;
+    /// The bids of a step: those received, and last the block's own.
+    const BIDS: usize = 1 + if COOPERATIVE { 1 } else { MOST_CLUSTER_BLOCKS };
+    pub const SHARED_BYTES: usize = 16 * (2 * (MOST_WARPS + Self::BIDS * Self::PITCH) + 1);
 
     /// A [`Team::sync`] must follow before the first bid.
     pub fn new(
@@ -109,14 +125,14 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         arrivals: Global<u32>,
     ) -> Self {
         const { assert!(4 * Bid::<T>::slots(WIDTH) <= BID_WORDS && (COOPERATIVE || H::HOPPER)) };
-        let mut bids = |bidders| Bids(arena.take(Bids::<T, WIDTH>::len(bidders)));
-        let (of_warps, of_blocks) = (bids(MOST_WARPS), bids(Self::INBOXES));
+        let (of_warps, of_blocks) = (arena.take(2 * MOST_WARPS), arena.take(2 * Self::BIDS * Self::PITCH));
         let received = Barriers::new(arena, 2);
         if !COOPERATIVE && thread::rank() < 2 {
             received.at(thread::rank()).init(1);
         }
         let tier = PhantomData;
         Self {
+            rank: thread::rank(), warp: warp::max::<H>(warp::rank() as u32) as usize,
             of_warps,
             of_blocks,
             received,
@@ -144,51 +160,66 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         thread::sync_threads();
     }
 
-    /// Where this warp puts its bid.
-    pub fn own_bid(&self, step: usize) -> Bid<T> {
-        self.of_warps.of(warp::rank(), step)
+    /// Names the warp's best candidate, in the lane for which `chosen` holds.
+    pub fn name_if(&self, chosen: bool, step: u32, candidate: Candidate) {
+        Bids::<T>::of_step(self.of_warps, step, 1, 0).of(self.warp).set_if(chosen, 0, bytemuck::cast(candidate));
     }
 
-    /// The best bid of all warps of the team. Their rows have `width` elements.
-    pub fn winner(&self, step: usize, width: usize) -> Bid<T> {
+    /// Bids among which is the best of the team, and a guess at that one. The warp that named its
+    /// block's best candidate calls `fill`, with a row of `width` elements.
+    pub fn gather(&self, step: u32, width: usize, fill: impl Fn(Bid<T>)) -> (Bids<T>, Guess<1>) {
+        let (lane, slots, blocks) = (self.rank % warp::SIZE, Bid::<T>::slots(width), thread::grid_dim_x());
+        let warps = Bids::<T>::of_step(self.of_warps, step, 1, warp::count() as u32);
+        let all = Bids::of_step(self.of_blocks, step, Self::PITCH, if COOPERATIVE { 1 } else { blocks });
+        let own = all.of(if blocks == 1 { 0 } else { Self::BIDS - 1 });
         thread::sync_threads();
-        let best = self.of_warps.best::<H>(warp::count(), step);
-        if thread::block_count() == 1 {
-            best
-        } else if COOPERATIVE {
-            if warp::rank() == 0 {
-                self.exchange_by_mail(best, step, 4 * Bid::<T>::slots(width));
-            }
-            thread::sync_threads();
-            self.of_blocks.of(0, step)
-        } else {
-            self.exchange_in_cluster(best, step, Bid::<T>::slots(width))
+        let guess = warps.guess::<H>(lane);
+        let mut best = guess.index();
+        if guess.is_tied() {
+            cold_path();
+            best = warps.settle::<H>();
         }
+        if best == self.warp {
+            fill(own);
+            if COOPERATIVE && blocks > 1 {
+                warp::sync_warp(warp::ALL);
+                self.exchange_by_mail(own, all.of(0), step, 4 * slots);
+            }
+        }
+        thread::sync_threads();
+        if blocks == 1 {
+            return (all, Guess::sole(guess.high()));
+        } else if COOPERATIVE {
+            return (all, Guess::sole(warp::shuffle(all.of(0).candidate().high, 0)));
+        }
+        self.exchange_in_cluster(own, all.of(thread::block_rank()), step, slots);
+        (all, all.guess::<H>(lane))
     }
 
-    /// Each of four warps sends to every fourth block, and a lane one slot.
-    fn exchange_in_cluster(&self, own: Bid<T>, step: usize, slots: usize) -> Bid<T> {
-        let (blocks, received) = (thread::block_count(), self.received.at(step % 2));
-        if warp::lane() < slots {
-            let slot = own.0.read(warp::lane());
-            let inbox = self.of_blocks.of(thread::block_rank(), step);
+    /// Each warp sends to a few blocks, and a lane one slot. A message costs nearly the same
+    /// whatever its length, so each block gets a single one.
+    fn exchange_in_cluster(&self, own: Bid<T>, inbox: Bid<T>, step: u32, slots: usize) {
+        let (lane, received) = (self.rank % warp::SIZE, self.received.at(step as usize % 2));
+        let (blocks, warps) = (thread::grid_dim_x(), warp::count() as u32);
+        if lane < slots {
+            let slot = own.0.read(lane);
             for turn in 0..MOST_CLUSTER_BLOCKS as u32 / 4 {
-                let peer = 4 * turn + warp::rank() as u32;
-                if (peer < blocks as u32) & (warp::rank() < 4) {
-                    received.send(peer as usize, inbox.0, warp::lane(), slot);
+                let peer = self.warp as u32 + turn * warps;
+                if peer >= blocks {
+                    break;
                 }
+                received.send(peer as usize, inbox.0, lane, slot);
             }
         }
-        if thread::rank() == 0 {
-            received.arrive_expecting(16 * slots * blocks);
+        if self.rank == 0 {
+            received.arrive_expecting(16 * slots * blocks as usize);
         }
-        received.wait(step / 2 % 2 == 1);
-        self.of_blocks.best::<H>(blocks, step)
+        received.wait_as_warp(step / 2 % 2 == 1);
     }
 
     /// One warp posts the block's bid, reads every block's candidate, and fetches the best bid.
-    fn exchange_by_mail(&self, own: Bid<T>, step: usize, words: usize) {
-        let tag = self.first_tag + step as u32;
+    fn exchange_by_mail(&self, own: Bid<T>, inbox: Bid<T>, step: u32, words: usize) {
+        let (tag, step) = (self.first_tag + step, step as usize);
         let letter = |block| self.mailbox.part(block * MAILBOX_WORDS + step % 2 * BID_WORDS, words);
         let own_words = |turn: usize| (warp::lane() + turn * warp::SIZE).min(words - 1);
         let turns = words.div_ceil(warp::SIZE);
@@ -211,7 +242,7 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         let bid = receive::<3>(letter(sender), tag, turns, own_words);
         for turn in 0..turns {
             if warp::lane() + turn * warp::SIZE < words {
-                self.of_blocks.of(0, step).0.cast().write(own_words(turn), bid[turn]);
+                inbox.0.cast().write(own_words(turn), bid[turn]);
             }
         }
     }

@@ -1,21 +1,27 @@
 //! Solving with a small lower triangle, by true substitution: no block is inverted.
 
 use super::{PANEL_WIDTH, pivot::Divisor, swaps::Swaps};
-use crate::matmul::{Fragment, PADDING, load_tile, pipeline};
+use crate::matmul::{Fragment, PADDING, load_tile};
 use core::array;
-use cuda_std::{Hopper, Portable, prelude::*};
+use cuda_std::{Hopper, Portable, copy, prelude::*};
 
 /// The unknowns that one [`substitute`] finds in each column.
 pub const STEP: usize = 16;
 
 const THREADS: usize = 256;
 
+/// The threads that fetch the triangle. The others plan the swaps meanwhile.
+const FETCHERS: usize = THREADS - PANEL_WIDTH;
+
+/// The side of the pieces in which a triangle is fetched.
+const SQUARE: usize = 32;
+
 /// What a warp updates at a time: `STEP` x 32.
 type Part<T> = Fragment<T, STEP, 16>;
 
 /// The largest order that [`swap_and_solve`] takes. The portable tier has 64 KB of shared memory.
-pub const fn largest_triangle<T: Real, H: Tier>() -> usize {
-    if H::HOPPER || !T::DOUBLE { 128 } else { 64 }
+pub const fn largest_triangle<H: Tier>() -> usize {
+    if H::HOPPER { 128 } else { 64 }
 }
 
 /// The columns of one block of [`swap_and_solve`].
@@ -23,13 +29,20 @@ pub const fn strip_columns<T: Real>() -> usize {
     Swaps::strip::<T>(THREADS)
 }
 
-const fn stages<H: Tier>() -> usize {
-    if H::HOPPER { 3 } else { 2 }
+/// The rows of shared memory before panel `index` of a triangle, which is stored as panels of
+/// [`SQUARE`] columns, each from its diagonal down.
+const fn rows_before<H: Tier>(index: usize) -> usize {
+    index * largest_triangle::<H>() - index * index.saturating_sub(1) / 2 * SQUARE
+}
+
+const fn triangle_rows<H: Tier>() -> usize {
+    rows_before::<H>(largest_triangle::<H>() / SQUARE)
 }
 
 const fn shared_bytes<T: Real, H: Tier>() -> usize {
-    let row = stages::<H>() * (STEP + PADDING) + strip_columns::<T>() + PADDING;
-    Swaps::SHARED_BYTES + shared::bytes::<T>(largest_triangle::<T, H>() * row)
+    let strip = largest_triangle::<H>() * (strip_columns::<T>() + PADDING);
+    let tiles = shared::bytes::<T>(strip + triangle_rows::<H>() * (SQUARE + PADDING));
+    Swaps::SHARED_BYTES + shared::bytes::<u32>(PANEL_WIDTH) + tiles
 }
 
 /// Swaps row k of `left` and `right` with row `pivots[k] - first`, for each k in turn. Then
@@ -42,7 +55,7 @@ const fn shared_bytes<T: Real, H: Tier>() -> usize {
 /// from their own on, and both matrices have aligned rows of whole chunks.
 #[kernel(
     threads = THREADS,
-    resident = 2,
+    resident = 1,
     tier = H,
     shared = shared_bytes::<T, H>(),
     instances(T = [f32, f64], H = [Portable, Hopper], UNIT = [true, false]),
@@ -54,7 +67,7 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
     right: Matrix<T>,
     l: Matrix<T>,
 ) {
-    let (width, order) = (strip_columns::<T>(), largest_triangle::<T, H>());
+    let (width, order) = (strip_columns::<T>(), largest_triangle::<H>());
     let (column, of_right) =
         (thread::block_rank() * width, right.columns().next_multiple_of(width));
     let strip = match column.checked_sub(of_right) {
@@ -63,42 +76,62 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
     };
     // SAFETY: the attribute asks for these pieces, and barriers part their writes and reads.
     let mut arena = unsafe { shared::Arena::new() };
-    let swaps = Swaps::new(&mut arena);
+    let (swaps, batch) = (Swaps::new(&mut arena), arena.take::<u32>(PANEL_WIDTH));
     let x = arena.tile(order, width, width + PADDING);
-    let l_tiles = arena.tile(stages::<H>() * order, STEP, STEP + PADDING);
+    let triangle = arena.tile(triangle_rows::<H>(), SQUARE, SQUARE + PADDING);
+    let below = |k: usize, rows, columns| {
+        triangle.block(rows_before::<H>(k / SQUARE) + k % SQUARE, k % SQUARE, rows, columns)
+    };
 
+    let n = if column < of_right { l.rows() as u32 as usize } else { 0 };
+    let mut unfetched = n;
+    let mut fetch = || {
+        if thread::rank() < FETCHERS {
+            for k in thread::stride(0, unfetched, SQUARE) {
+                let panel = below(k, order - k, SQUARE);
+                for row in thread::stride(k, n, SQUARE) {
+                    load_tile::<H, T>(
+                        panel.block(row - k, 0, SQUARE, SQUARE),
+                        l.corner(row, k),
+                        FETCHERS,
+                    );
+                }
+            }
+        }
+        unfetched = 0;
+    };
     for start in thread::stride(0, if UNIT { pivots.len() } else { 0 }, PANEL_WIDTH) {
-        let (count, k) = (PANEL_WIDTH.min(pivots.len() - start), thread::rank());
-        if k < PANEL_WIDTH {
-            let pivot =
-                if k < count { pivots.read(start + k) - first - start as u32 } else { k as u32 };
-            swaps.pivots.write(k, pivot);
+        let (count, k) =
+            (PANEL_WIDTH.min(pivots.len() - start), thread::rank().checked_sub(FETCHERS));
+        if let Some(k) = k {
+            batch.write(
+                k,
+                if k < count { pivots.read(start + k) - first - start as u32 } else { k as u32 },
+            );
         }
         thread::sync_threads();
-        swaps.plan(count);
+        fetch();
+        if let Some(k) = k {
+            swaps.plan(k, count, batch);
+        }
         thread::sync_threads();
         swaps.apply(strip.corner(start, 0));
         thread::sync_threads();
     }
-    if column >= of_right || l.rows() == 0 {
+    if n == 0 {
         return;
     }
 
-    let (b, steps) = (strip.clip(0, 0, l.rows(), width), l.rows().div_ceil(STEP));
+    let (b, steps) = (strip.clip(0, 0, n, width), n.div_ceil(STEP));
     load_tile::<H, T>(x, b, THREADS);
-    pipeline::<H>(
-        stages::<H>(),
-        steps,
-        |step, stage| {
-            let tile = l_tiles.block(stage * order, 0, order, STEP);
-            load_tile::<H, T>(tile, l.corner(0, step * STEP), THREADS);
-        },
-        |step, stage| {
-            let (top, rows) = (step * STEP, (steps - step) * STEP);
-            let l = l_tiles.block(stage * order + top, 0, rows, STEP);
-            substitute::<T, H, UNIT>(l, x.block(top, 0, rows, width));
-        },
-    );
+    fetch();
+    copy::commit::<H>();
+    copy::wait::<H>(0);
+    for top in thread::stride(0, n, STEP) {
+        thread::sync_threads();
+        let rows = steps * STEP - top;
+        substitute::<T, H, UNIT>(below(top, rows, STEP), x.block(top, 0, rows, width));
+    }
     thread::sync_threads();
     for_each_part(steps * STEP, width, |row, column| {
         Part::from_chunks(|i, j| x.read_chunk(row + i, column + j)).store(b.corner(row, column));
@@ -146,8 +179,9 @@ pub fn substitute<T: Real, H: Tier, const UNIT: bool>(l: Tile<T>, x: Tile<T>) {
 fn for_each_part(rows: usize, columns: usize, mut visit: impl FnMut(usize, usize)) {
     let (down, across) = ((rows / STEP) as u32, (columns / Part::<f32>::COLUMNS) as u32);
     for part in thread::stride(warp::rank(), (down * across) as usize, warp::count()) {
-        let (row, column) = match down {
-            1 => (0, part),
+        let (row, column) = match (down, across) {
+            (1, _) => (0, part),
+            (_, 1) => (part, 0),
             _ => ((part as u32 / across) as usize, (part as u32 % across) as usize),
         };
         visit(row * STEP, column * Part::<f32>::COLUMNS);

@@ -92,6 +92,26 @@ impl Barrier {
         }
     }
 
+    /// [`Barrier::wait`] for all lanes of a warp, which leave it together.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    #[allow(named_asm_labels, reason = "braces scope a PTX label")]
+    pub fn wait_as_warp(self, odd: bool) {
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                asm!(
+                    "{{ .reg .pred done; again:",
+                    "mbarrier.try_wait.parity.shared.b64 done, [{}], {};",
+                    "vote.sync.all.pred done, done, -1;",
+                    "@!done bra.uni again; }}",
+                    in(reg32) address(self.0.as_ptr()),
+                    in(reg32) u32::from(odd),
+                );
+            },
+            _ => self.wait(odd),
+        }
+    }
+
     /// Sends 16 bytes to block `peer` of the cluster, without waiting. They go to that block's
     /// element `index` of `target`, and count towards that block's copy of this barrier.
     #[inline]

@@ -48,6 +48,7 @@ pub mod hopper;
 pub mod launch;
 mod matrix;
 pub mod mma;
+mod predicated;
 mod real;
 #[cfg(target_os = "cuda")]
 #[doc(hidden)]
