@@ -42,7 +42,7 @@ impl Default for Tuning {
         Self {
             large_tile_fill: 90,
             panel_columns: 128,
-            panel_threads: 128,
+            panel_threads: 256,
             panel_solo_rows: 256,
             panel_cluster_block_rows: 128,
             panel_cluster_blocks: 16,

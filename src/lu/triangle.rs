@@ -5,7 +5,7 @@ use crate::{
     queue::{Queue, with_tier},
 };
 use ferrowarp_host::{Grid, MatrixView, Slice};
-use ferrowarp_kernels::lu::{largest_triangle, strip_columns, swap_and_solve};
+use ferrowarp_kernels::lu::{largest_triangle, most_strips, strip_columns, swap_and_solve};
 
 /// What stands on the diagonal of a triangle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,12 +47,12 @@ impl Queue<'_> {
         b: MatrixView<T>,
     ) -> Result<()> {
         let n = if b.is_empty() { 0 } else { l.rows() };
-        let (largest, kernel) = with_tier!(self.device, H => {
+        let (largest, most_strips, kernel) = with_tier!(self.device, H => {
             let kernel = match diagonal {
                 Diagonal::Unit => swap_and_solve::<T, H, true>(),
                 Diagonal::Stored => swap_and_solve::<T, H, false>(),
             };
-            (largest_triangle::<H>(), kernel)
+            (largest_triangle::<H>(), most_strips::<H>(), kernel)
         });
         if n > largest {
             let half = (n / 2).next_multiple_of(largest);
@@ -61,9 +61,14 @@ impl Queue<'_> {
             self.gemm(-T::ONE, l.block(half, 0, n - half, half), x1, T::ONE, b2)?;
             return self.solve_lower(l.block(half, half, n - half, n - half), diagonal, b2);
         }
-        let strips = [b, swaps.also].map(|m| m.columns().div_ceil(strip_columns::<T>()));
-        let arguments = (swaps.pivots, swaps.first as u32, swaps.also, b, l.block(0, 0, n, n));
+        // More strips to a block share its triangle, and fewer finish sooner.
+        let [right, left] = [b, swaps.also].map(|m| m.columns().div_ceil(strip_columns::<T>()));
+        let each =
+            (right + left).div_ceil(self.device.properties().multiprocessors).clamp(1, most_strips);
+        let grid = Grid::blocks(right.div_ceil(each) + left.div_ceil(each));
+        let arguments =
+            (swaps.pivots, swaps.first as u32, swaps.also, b, l.block(0, 0, n, n), each as u32);
         // SAFETY: the triangle is small enough, and the grid covers the strips.
-        unsafe { self.launch(kernel, Grid::blocks(strips[0] + strips[1]), arguments) }
+        unsafe { self.launch(kernel, grid, arguments) }
     }
 }

@@ -125,7 +125,11 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
         let lane = team.rank % warp::SIZE;
         let name = |index: usize| {
             for r in 0..ROWS {
-                team.name_if(index as u32 == (lane + r * warp::SIZE) as u32, step, self.candidate(r));
+                team.name_if(
+                    index as u32 == (lane + r * warp::SIZE) as u32,
+                    step,
+                    self.candidate(r),
+                );
             }
             index
         };
@@ -136,7 +140,8 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
         cold_path();
         let own = (1..ROWS).fold(self.candidate(0), |best, r| best.or_better(self.candidate(r)));
         let wins = own.best_lane_of_tie::<H>() == lane;
-        let index = warp::max::<H>(if wins { own.source - self.first_source + lane as u32 } else { 0 });
+        let index =
+            warp::max::<H>(if wins { own.source - self.first_source + lane as u32 } else { 0 });
         warp::sync_warp(warp::ALL);
         name(index as usize)
     }
@@ -144,7 +149,9 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
     /// Takes the best of `bids` as the pivot, and updates the next column.
     fn eliminate<H: Tier>(
         &mut self,
-        bids: Bids<T>, guess: Guess<1>, step: u32,
+        bids: Bids<T>,
+        guess: Guess<1>,
+        step: u32,
     ) -> (Update<T, ROWS>, Candidate) {
         let read = |bid: Bid<T>| (bid, bid.candidate(), bid.divisor(), bid.row_chunk(0));
         let (mut bid, mut pivot, mut divisor, mut above) = read(bids.of(guess.index()));

@@ -15,7 +15,7 @@ pub use column::{eliminate_and_search, swap_pivot};
 pub use panel::{PANEL_THREADS, panel};
 pub use pivot::Candidate;
 pub use team::MAILBOX_WORDS;
-pub use triangle::{largest_triangle, strip_columns, swap_and_solve};
+pub use triangle::{largest_triangle, most_strips, strip_columns, swap_and_solve};
 
 /// The most columns in a panel.
 pub const PANEL_WIDTH: usize = 128;

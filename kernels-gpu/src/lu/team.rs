@@ -35,7 +35,11 @@ impl<T: Real> Bid<T> {
     /// Fills the bid, in the lane for which `chosen` holds.
     pub fn fill_if(self, chosen: bool, candidate: Candidate, divisor: Divisor<T>, row: &[T]) {
         self.set_if(chosen, 0, bytemuck::cast(candidate));
-        self.set_if(chosen, 1, T::chunk(|e| if e == 0 { divisor.value } else { divisor.reciprocal }));
+        self.set_if(
+            chosen,
+            1,
+            T::chunk(|e| if e == 0 { divisor.value } else { divisor.reciprocal }),
+        );
         for slot in 0..row.len() / T::CHUNK {
             self.set_if(chosen, 2 + slot, T::chunk(|e| row[slot * T::CHUNK + e]));
         }
@@ -125,14 +129,16 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         arrivals: Global<u32>,
     ) -> Self {
         const { assert!(4 * Bid::<T>::slots(WIDTH) <= BID_WORDS && (COOPERATIVE || H::HOPPER)) };
-        let (of_warps, of_blocks) = (arena.take(2 * MOST_WARPS), arena.take(2 * Self::BIDS * Self::PITCH));
+        let (of_warps, of_blocks) =
+            (arena.take(2 * MOST_WARPS), arena.take(2 * Self::BIDS * Self::PITCH));
         let received = Barriers::new(arena, 2);
         if !COOPERATIVE && thread::rank() < 2 {
             received.at(thread::rank()).init(1);
         }
         let tier = PhantomData;
         Self {
-            rank: thread::rank(), warp: warp::max::<H>(warp::rank() as u32) as usize,
+            rank: thread::rank(),
+            warp: warp::max::<H>(warp::rank() as u32) as usize,
             of_warps,
             of_blocks,
             received,
@@ -162,15 +168,21 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
 
     /// Names the warp's best candidate, in the lane for which `chosen` holds.
     pub fn name_if(&self, chosen: bool, step: u32, candidate: Candidate) {
-        Bids::<T>::of_step(self.of_warps, step, 1, 0).of(self.warp).set_if(chosen, 0, bytemuck::cast(candidate));
+        Bids::<T>::of_step(self.of_warps, step, 1, 0).of(self.warp).set_if(
+            chosen,
+            0,
+            bytemuck::cast(candidate),
+        );
     }
 
     /// Bids among which is the best of the team, and a guess at that one. The warp that named its
     /// block's best candidate calls `fill`, with a row of `width` elements.
     pub fn gather(&self, step: u32, width: usize, fill: impl Fn(Bid<T>)) -> (Bids<T>, Guess<1>) {
-        let (lane, slots, blocks) = (self.rank % warp::SIZE, Bid::<T>::slots(width), thread::grid_dim_x());
+        let (lane, slots, blocks) =
+            (self.rank % warp::SIZE, Bid::<T>::slots(width), thread::grid_dim_x());
         let warps = Bids::<T>::of_step(self.of_warps, step, 1, warp::count() as u32);
-        let all = Bids::of_step(self.of_blocks, step, Self::PITCH, if COOPERATIVE { 1 } else { blocks });
+        let all =
+            Bids::of_step(self.of_blocks, step, Self::PITCH, if COOPERATIVE { 1 } else { blocks });
         let own = all.of(if blocks == 1 { 0 } else { Self::BIDS - 1 });
         thread::sync_threads();
         let guess = warps.guess::<H>(lane);

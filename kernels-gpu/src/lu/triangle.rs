@@ -24,7 +24,12 @@ pub const fn largest_triangle<H: Tier>() -> usize {
     if H::HOPPER { 128 } else { 64 }
 }
 
-/// The columns of one block of [`swap_and_solve`].
+/// The most strips that one block of [`swap_and_solve`] takes.
+pub const fn most_strips<H: Tier>() -> usize {
+    if H::HOPPER { 3 } else { 1 }
+}
+
+/// The columns of one strip of [`swap_and_solve`].
 pub const fn strip_columns<T: Real>() -> usize {
     Swaps::strip::<T>(THREADS)
 }
@@ -40,7 +45,7 @@ const fn triangle_rows<H: Tier>() -> usize {
 }
 
 const fn shared_bytes<T: Real, H: Tier>() -> usize {
-    let strip = largest_triangle::<H>() * (strip_columns::<T>() + PADDING);
+    let strip = largest_triangle::<H>() * (most_strips::<H>() * strip_columns::<T>() + PADDING);
     let tiles = shared::bytes::<T>(strip + triangle_rows::<H>() * (SQUARE + PADDING));
     Swaps::SHARED_BYTES + shared::bytes::<u32>(PANEL_WIDTH) + tiles
 }
@@ -51,8 +56,9 @@ const fn shared_bytes<T: Real, H: Tier>() -> usize {
 ///
 /// # Safety
 /// `l` is square, no larger than [`largest_triangle`], and overlaps neither of the others. There is
-/// a block for each strip begun of `right`, then of `left`. If there are pivots, they name rows
-/// from their own on, and both matrices have aligned rows of whole chunks.
+/// a block for every `strips` strips begun of `right`, then of `left`, and those are at most
+/// [`most_strips`]. If there are pivots, they name rows from their own on, and both matrices have
+/// aligned rows of whole chunks.
 #[kernel(
     threads = THREADS,
     resident = 1,
@@ -66,24 +72,26 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
     left: Matrix<T>,
     right: Matrix<T>,
     l: Matrix<T>,
+    strips: u32,
 ) {
-    let (width, order) = (strip_columns::<T>(), largest_triangle::<H>());
-    let (column, of_right) =
-        (thread::block_rank() * width, right.columns().next_multiple_of(width));
-    let strip = match column.checked_sub(of_right) {
-        None => right.clip(0, column, usize::MAX, width),
-        Some(column) => left.clip(0, column, usize::MAX, width),
+    let (strip, order) = (strip_columns::<T>(), largest_triangle::<H>());
+    let (width, widest) = (strips as usize * strip, most_strips::<H>() * strip);
+    let of_right = (right.columns().div_ceil(strip) as u32).div_ceil(strips) as usize;
+    let own = match thread::block_rank().checked_sub(of_right) {
+        None => right.clip(0, thread::block_rank() * width, usize::MAX, width),
+        Some(block) => left.clip(0, block * width, usize::MAX, width),
     };
+    let each_strip = || thread::stride(0, own.columns(), strip);
     // SAFETY: the attribute asks for these pieces, and barriers part their writes and reads.
     let mut arena = unsafe { shared::Arena::new() };
     let (swaps, batch) = (Swaps::new(&mut arena), arena.take::<u32>(PANEL_WIDTH));
-    let x = arena.tile(order, width, width + PADDING);
+    let x = arena.tile(order, widest, widest + PADDING);
     let triangle = arena.tile(triangle_rows::<H>(), SQUARE, SQUARE + PADDING);
     let below = |k: usize, rows, columns| {
         triangle.block(rows_before::<H>(k / SQUARE) + k % SQUARE, k % SQUARE, rows, columns)
     };
 
-    let n = if column < of_right { l.rows() as u32 as usize } else { 0 };
+    let n = if thread::block_rank() < of_right { l.rows() as u32 as usize } else { 0 };
     let mut unfetched = n;
     let mut fetch = || {
         if thread::rank() < FETCHERS {
@@ -115,15 +123,20 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
             swaps.plan(k, count, batch);
         }
         thread::sync_threads();
-        swaps.apply(strip.corner(start, 0));
+        for column in each_strip() {
+            swaps.apply(own.corner(start, column));
+        }
         thread::sync_threads();
     }
     if n == 0 {
         return;
     }
 
-    let (b, steps) = (strip.clip(0, 0, n, width), n.div_ceil(STEP));
-    load_tile::<H, T>(x, b, THREADS);
+    let (b, steps) = (own.clip(0, 0, n, width), n.div_ceil(STEP));
+    let width = b.columns().next_multiple_of(strip);
+    for column in each_strip() {
+        load_tile::<H, T>(x.block(0, column, order, strip), b.corner(0, column), THREADS);
+    }
     fetch();
     copy::commit::<H>();
     copy::wait::<H>(0);
