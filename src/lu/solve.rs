@@ -103,18 +103,18 @@ impl<T: Real> Lu<T> {
         };
         let grid = Grid::blocks(rows.div_ceil(LINK_ROWS) * chains);
         self.permuted(b, shape, transposed, |x| {
-            // For each triangle: its solution, its relay and its ticket counter.
+            // For each triangle: its solution and its ticket counter.
             let len = rows * sides;
-            let mut work = queue.stream.allocate::<U>(4 * len + 2)?;
+            let mut work = queue.stream.allocate::<U>(2 * len + 2)?;
             queue.stream.fill_bytes(&mut work, PENDING_BYTE)?;
             let part = |i| work.slice(i * len..(i + 1) * len).matrix(rows, sides, sides);
             let mut given = x;
             for (i, Triangle { lower, diagonal }) in
                 self.triangles(transposed).into_iter().enumerate()
             {
-                let (unit, counter) = (u32::from(diagonal == Diagonal::Unit), 4 * len + i);
-                let (found, tickets) = (part(2 * i), work.slice(counter..counter + 1));
-                let arguments = (lower, unit, given, found, part(2 * i + 1), tickets);
+                let (unit, counter) = (u32::from(diagonal == Diagonal::Unit), 2 * len + i);
+                let (found, tickets) = (part(i), work.slice(counter..counter + 1));
+                let arguments = (lower, unit, given, found, tickets);
                 // SAFETY: the shapes agree, the parts are pending, and the grid covers them.
                 unsafe { queue.launch(kernel, grid, arguments)? };
                 given = found.upside_down();

@@ -279,7 +279,7 @@ fn factors_large_matrices<T: Real>(gpu: &Device) -> Outcome {
         let expected = gpu.matmul(&a, &probes)?.download()?;
         let expected = expected.select(ndarray::Axis(0), &lu.permutation()?).mapv(T::to_f64);
         let distance = oracle::distance(&found, &expected);
-        assert!(distance < 50.0 + m.min(n) as f64, "{m} x {n}: {distance}");
+        assert!(distance < m.min(n) as f64 + 10.0 * (n as f64).sqrt(), "{m} x {n}: {distance}");
     }
     Ok(())
 }

@@ -62,10 +62,8 @@ impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
 /// Solves `lower x = b`, where `lower` counts as zero above its diagonal and, if `unit` is not 0,
 /// as one on it. Reversed views make an upper triangle a lower one. The arithmetic is in `T`.
 ///
-/// `relay` gets a copy of `x` that only the next link polls, away from the crowd of later ones.
-///
 /// # Safety
-/// `lower` is n x n, and the other three are n x k and apart. `x`, `relay` and the counter
+/// `lower` is n x n, and `b` and `x` are n x k and apart. `x` and the counter
 /// `tickets[0]` are full of [`PENDING_BYTE`]. There is a block for every [`LINK_ROWS`] x `WIDTH`
 /// piece of `x` begun.
 #[kernel(
@@ -80,7 +78,6 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
     unit: u32,
     b: Matrix<T>,
     x: Matrix<T>,
-    relay: Matrix<T>,
     tickets: Global<T>,
 ) {
     // SAFETY: the attribute asks for the workspace, and barriers part its writes and reads.
@@ -93,7 +90,7 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
     let (ticket, chains) = (space.ticket.read(0), x.columns().div_ceil(WIDTH) as u32);
     let (link, chain) = ((ticket / chains) as usize, (ticket % chains) as usize);
     let first = link * LINK_ROWS;
-    let [b, x, relay] = [b, x, relay].map(|m| m.clip(0, chain * WIDTH, usize::MAX, WIDTH));
+    let [b, x] = [b, x].map(|m| m.clip(0, chain * WIDTH, usize::MAX, WIDTH));
     let rows = lower.clip(first, 0, LINK_ROWS, usize::MAX);
     let corner = rows.clip(0, first, LINK_ROWS, LINK_ROWS);
 
@@ -130,9 +127,8 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         let tile = my_rows.map(|i| my_columns.map(|j| rows.read(i.min(last), start + j)));
         let known = space.known.block(earlier % 2 * LINK_ROWS, 0, LINK_ROWS, WIDTH);
         if rank < LINK_ROWS * WIDTH {
-            let source = if earlier + 1 == link { relay } else { x };
             let (i, side) = (rank / WIDTH, rank % WIDTH);
-            known.write(i, side, await_unknown(source, start + i, side));
+            known.write(i, side, await_unknown(x, start + i, side));
         }
         thread::sync_threads();
         for (column, j) in my_columns.into_iter().enumerate() {
@@ -169,7 +165,6 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
             let i = first + owned[half];
             if i < x.rows() {
                 let unknown = if is_pending(unknown) { T::NAN } else { unknown };
-                relay.run(i, side, 1).store_relaxed(0, unknown);
                 x.run(i, side, 1).store_relaxed(0, unknown);
             }
         }
