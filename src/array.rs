@@ -1,6 +1,6 @@
 //! Arrays in device memory.
 
-use crate::{Device, Result, VectorOrMatrix};
+use crate::{Device, Result, VectorOrMatrix, transfer};
 use bytemuck::Pod;
 use ferrowarp_host::{Buffer, MatrixView};
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, Ix2, ShapeBuilder};
@@ -25,19 +25,24 @@ pub struct DeviceArray<T, D> {
     column_major: bool,
 }
 
+/// Whether `array` is a matrix that is read faster column by column.
+pub(crate) fn lies_by_columns<T, D: Dimension>(array: &ArrayRef<T, D>) -> bool {
+    match (array.shape(), array.strides()) {
+        ([(2..), (2..)], &[down, across]) => down != 0 && down.abs() < across.abs(),
+        _ => false,
+    }
+}
+
 impl Device {
-    /// A copy of `array` on the device.
+    /// A copy of `array`, of any layout, on the device. It returns once `array` may change.
     pub fn upload<T: Pod, D: Dimension>(
         &self,
         array: &ArrayRef<T, D>,
     ) -> Result<DeviceArray<T, D>> {
-        let column_major =
-            array.ndim() == 2 && !array.is_standard_layout() && array.t().is_standard_layout();
+        let column_major = lies_by_columns(array);
         let mut uploaded = DeviceArray { column_major, ..self.allocate(array.raw_dim())? };
         let rows = if column_major { array.t() } else { array.view() };
-        let rows = rows.as_standard_layout();
-        let elements = rows.as_slice().expect("the layout is standard");
-        self.queue().stream.upload_into(elements, &mut uploaded.buffer, 0)?;
+        transfer::upload(self.queue().stream, rows, &mut uploaded.buffer)?;
         Ok(uploaded)
     }
 
@@ -62,9 +67,10 @@ impl Device {
 impl<T: Pod, D: Dimension> DeviceArray<T, D> {
     /// A copy on the host, once the work that writes the array is done.
     pub fn download(&self) -> Result<Array<T, D>> {
-        let elements = self.device.queue().stream.download(&self.buffer)?;
-        let shape = self.dim.clone().set_f(self.column_major);
-        Ok(Array::from_shape_vec(shape, elements).expect("the buffer has the array's size"))
+        let mut array = transfer::host_zeros(self.dim.clone().set_f(self.column_major))?;
+        let elements = array.as_slice_memory_order_mut().expect("a new array has no gaps");
+        self.device.queue().stream.download_into(&self.buffer, elements)?;
+        Ok(array)
     }
 
     /// The device that holds the array.

@@ -69,6 +69,13 @@ impl Device {
         Self { tuning, ..self }
     }
 
+    /// The same device, on which this handle and its clones hold at most `bytes` of arrays and
+    /// workspace together.
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        let context = self.context.with_memory_limit(bytes);
+        Self { background: context.adopt(self.background), context, ..self }
+    }
+
     /// The tier of the kernels in use.
     pub fn tier(&self) -> Level {
         self.level

@@ -22,6 +22,7 @@ mod matmul;
 mod operand;
 mod queue;
 mod solve;
+mod transfer;
 mod tuning;
 
 pub use array::DeviceArray;

@@ -125,13 +125,13 @@ impl<T: Pod> Argument<&'static T> for Slice<'_, T> {
 
 // Each safe view has the layout of the raw one that is pushed for it.
 
-impl<T: Pod> Argument<&'static [Atomic<T>]> for &mut Buffer<T> {
+impl<T: Pod, M> Argument<&'static [Atomic<T>]> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         Argument::<&[T]>::bind(self.as_slice(), binder)
     }
 }
 
-impl<T: Pod> Argument<Output<T>> for &mut Buffer<T> {
+impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.outputs.push(Owners { axes: 1, threads: [self.len(), 1, 1] });
         Argument::<Global<T>>::bind(self, binder)
@@ -157,7 +157,7 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DO
 
 macro_rules! as_slice {
     ($($buffer:ty => $parameter:ty,)*) => {$(
-        impl<T: Pod> Argument<$parameter> for $buffer {
+        impl<T: Pod, M> Argument<$parameter> for $buffer {
             fn bind(self, binder: &mut Binder) -> Result<()> {
                 Argument::<$parameter>::bind(self.as_slice(), binder)
             }
@@ -166,11 +166,11 @@ macro_rules! as_slice {
 }
 
 as_slice! {
-    &Buffer<T> => &'static [T],
-    &Buffer<T> => &'static T,
-    &Buffer<T> => *const T,
-    &mut Buffer<T> => *mut T,
-    &mut Buffer<T> => Global<T>,
+    &Buffer<T, M> => &'static [T],
+    &Buffer<T, M> => &'static T,
+    &Buffer<T, M> => *const T,
+    &mut Buffer<T, M> => *mut T,
+    &mut Buffer<T, M> => Global<T>,
 }
 
 /// A tuple with an [`Argument`] for each of a kernel's parameters `P`, of which there are up to 16.

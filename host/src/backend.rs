@@ -1,6 +1,8 @@
 //! The raw interface that the GPU and the simulator both offer.
 
-use crate::{Priority, Program, Properties, Result, arguments::Parameters, watch::Watcher};
+use crate::{
+    Failure, Priority, Program, Properties, Result, arguments::Parameters, watch::Watcher,
+};
 use cuda_std::launch::Instance;
 use ferrowarp_simulator::Shape;
 use std::time::Duration;
@@ -31,10 +33,20 @@ pub(crate) trait Backend: Send + Sync {
     fn allocate(&self, stream: Handle, bytes: usize) -> Result<Handle>;
     fn free(&self, stream: Handle, address: Handle);
     fn fill(&self, stream: Handle, address: Handle, bytes: usize, byte: u8) -> Result<()>;
-    /// Returns once `source` may change.
-    fn upload(&self, stream: Handle, address: Handle, source: &[u8]) -> Result<()>;
-    /// Returns once `target` holds the data.
-    fn download(&self, stream: Handle, address: Handle, target: &mut [u8]) -> Result<()>;
+    /// Either side may be memory of this device, of a peer or of the host.
+    fn copy(&self, stream: Handle, target: Handle, source: Handle, bytes: usize) -> Result<()>;
+    /// Host memory, which has the same address on every device.
+    fn allocate_pinned(&self, bytes: usize) -> Result<Handle>;
+    /// No work that uses it is left.
+    fn free_pinned(&self, address: Handle);
+    /// Waits for all streams, and gives the pool's unused memory back.
+    fn trim(&self) -> Result<()>;
+    /// Lets the device `reader` copy from this one's memory without the host, if it can.
+    fn share_with(&self, reader: &Properties) -> Result<bool>;
+    /// Whether this kind of device can be made to fail.
+    fn inject(&self, _failure: Failure, _after: usize) -> bool {
+        false
+    }
 
     fn create_stream(&self, priority: Priority) -> Result<Handle>;
     /// Work that is queued still runs.

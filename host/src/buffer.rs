@@ -1,6 +1,6 @@
 //! Owned device memory.
 
-use crate::{Error, Result, Stream, backend::Handle, context::lock};
+use crate::{Error, Result, Stream, backend::Handle, budget::Charge, context::lock};
 use bytemuck::Pod;
 use std::{
     marker::PhantomData,
@@ -8,9 +8,16 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-/// Bytes on a device, and the stream that used them last.
+/// Where an allocation lies.
+pub(crate) enum Home {
+    Device { _charge: Option<Charge> },
+    Host,
+}
+
+/// Bytes that a device reaches, and the stream that used them last.
 pub(crate) struct Allocation {
     address: Handle,
+    home: Home,
     stream: Mutex<Stream>,
 }
 
@@ -25,21 +32,37 @@ impl Allocation {
         }
         Ok(())
     }
+
+    pub fn last_stream(&self) -> Stream {
+        lock(&self.stream).clone()
+    }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         let stream = self.stream.get_mut().unwrap_or_else(PoisonError::into_inner);
-        stream.backend().free(stream.handle(), self.address);
+        match self.home {
+            Home::Device { .. } => stream.backend().free(stream.handle(), self.address),
+            Home::Host => {
+                // A device that is lost touches nothing.
+                let _ = stream.synchronize();
+                stream.backend().free_pinned(self.address);
+            }
+        }
     }
 }
 
+/// Marks a [`Buffer`] in device memory.
+pub struct OnDevice;
+
 /// An array in device memory. Dropping it does not wait: the memory returns to the device's pool
 /// once the work that uses it is done.
-pub struct Buffer<T> {
-    allocation: Allocation,
+///
+/// `M` tells it from a [`PinnedBuffer`](crate::PinnedBuffer), which kernels take just as well.
+pub struct Buffer<T, M = OnDevice> {
+    pub(crate) allocation: Allocation,
     len: usize,
-    element: PhantomData<T>,
+    element: PhantomData<(T, M)>,
 }
 
 impl Stream {
@@ -49,10 +72,10 @@ impl Stream {
         if bytes > self.backend().properties().memory {
             return Err(Error::OutOfMemory { bytes });
         }
+        let _charge = self.budget().map(|budget| budget.charge(bytes)).transpose()?;
         // Even an empty slice needs an address.
         let address = self.backend().allocate(self.handle(), bytes.max(1))?;
-        let allocation = Allocation { address, stream: Mutex::new(self.clone()) };
-        Ok(Buffer { allocation, len, element: PhantomData })
+        Ok(Buffer::new(self, address, Home::Device { _charge }, len))
     }
 
     /// A buffer of `len` zeros.
@@ -63,67 +86,21 @@ impl Stream {
     }
 
     /// Sets every byte of `buffer`.
-    pub fn fill_bytes<T: Pod>(&self, buffer: &mut Buffer<T>, byte: u8) -> Result<()> {
+    pub fn fill_bytes<T: Pod, M>(&self, buffer: &mut Buffer<T, M>, byte: u8) -> Result<()> {
         let (slice, bytes) = (buffer.as_slice(), buffer.len * size_of::<T>());
         let _order = self.core().submit();
         buffer.allocation.use_on(self)?;
         self.backend().fill(self.handle(), slice.address, bytes, byte)
     }
-
-    /// A buffer with a copy of `source`.
-    pub fn upload<T: Pod>(&self, source: &[T]) -> Result<Buffer<T>> {
-        let mut buffer = self.allocate(source.len())?;
-        self.upload_into(source, &mut buffer, 0)?;
-        Ok(buffer)
-    }
-
-    /// Copies `source` into `target`, from element `first` on.
-    pub fn upload_into<T: Pod>(
-        &self,
-        source: &[T],
-        target: &mut Buffer<T>,
-        first: usize,
-    ) -> Result<()> {
-        let Some(room) = target.len.checked_sub(first).filter(|&room| room >= source.len()) else {
-            return Err(Error::Length {
-                host: source.len(),
-                device: target.len.saturating_sub(first),
-            });
-        };
-        let address = target.slice(first..first + room).address;
-        // The buffer is borrowed alone, so no other thread orders a use of it meanwhile.
-        target.allocation.use_on(self)?;
-        self.backend().upload(self.handle(), address, bytemuck::cast_slice(source))
-    }
-
-    /// The elements of a buffer or a slice, once the work that writes them is done.
-    pub fn download<'a, T: Pod>(&self, source: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
-        let source = source.into();
-        let mut target = vec![T::zeroed(); source.len];
-        self.download_into(source, &mut target)?;
-        Ok(target)
-    }
-
-    /// Copies a buffer or a slice into `target`, once the work that writes it is done.
-    pub fn download_into<'a, T: Pod>(
-        &self,
-        source: impl Into<Slice<'a, T>>,
-        target: &mut [T],
-    ) -> Result<()> {
-        let source = source.into();
-        if source.len != target.len() {
-            return Err(Error::Length { host: target.len(), device: source.len });
-        }
-        if let Some(allocation) = source.allocation {
-            // The copy is over before the borrow ends, so later uses need no order with it.
-            let _order = self.core().submit();
-            allocation.use_on(self)?;
-        }
-        self.backend().download(self.handle(), source.address, bytemuck::cast_slice_mut(target))
-    }
 }
 
-impl<T: Pod> Buffer<T> {
+impl<T: Pod, M> Buffer<T, M> {
+    /// Takes over the `len` elements at `address`.
+    pub(crate) fn new(stream: &Stream, address: Handle, home: Home, len: usize) -> Self {
+        let allocation = Allocation { address, home, stream: Mutex::new(stream.clone()) };
+        Self { allocation, len, element: PhantomData }
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.len
@@ -168,12 +145,12 @@ impl<T: Pod> Buffer<T> {
 pub struct Slice<'a, T> {
     /// `None` where the caller orders the uses.
     pub(crate) allocation: Option<&'a Allocation>,
-    address: Handle,
+    pub(crate) address: Handle,
     len: usize,
     element: PhantomData<T>,
 }
 
-impl<T: Pod> Slice<'_, T> {
+impl<'a, T: Pod> Slice<'a, T> {
     /// A slice of no buffer, for a parameter that a launch does not use.
     pub fn empty() -> Self {
         Self { allocation: None, address: align_of::<T>(), len: 0, element: PhantomData }
@@ -187,6 +164,15 @@ impl<T: Pod> Slice<'_, T> {
     /// Whether there are no elements.
     pub fn is_empty(self) -> bool {
         self.len == 0
+    }
+
+    pub(crate) fn bytes(self) -> usize {
+        self.len * size_of::<T>()
+    }
+
+    /// As [`Allocation::use_on`].
+    pub(crate) fn use_on(self, stream: &Stream) -> Result<()> {
+        self.allocation.map_or(Ok(()), |allocation| allocation.use_on(stream))
     }
 
     /// The address of the first element on the device.
@@ -207,6 +193,16 @@ impl<T: Pod> Slice<'_, T> {
         Self { address: self.address + range.start * size_of::<T>(), len: range.len(), ..self }
     }
 
+    /// The same bytes, as many whole `U` as they hold.
+    ///
+    /// # Panics
+    /// If the slice is not aligned for a `U`.
+    pub fn cast<U: Pod>(self) -> Slice<'a, U> {
+        assert!(self.as_ptr().cast::<U>().is_aligned(), "the slice is not aligned for the cast");
+        let Self { allocation, address, .. } = self;
+        Slice { allocation, address, len: self.bytes() / size_of::<U>(), element: PhantomData }
+    }
+
     /// The same elements, whose uses are not ordered among streams, so that two streams can work
     /// on one buffer at the same time.
     ///
@@ -218,8 +214,8 @@ impl<T: Pod> Slice<'_, T> {
     }
 }
 
-impl<'a, T: Pod> From<&'a Buffer<T>> for Slice<'a, T> {
-    fn from(buffer: &'a Buffer<T>) -> Self {
+impl<'a, T: Pod, M> From<&'a Buffer<T, M>> for Slice<'a, T> {
+    fn from(buffer: &'a Buffer<T, M>) -> Self {
         buffer.as_slice()
     }
 }

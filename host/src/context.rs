@@ -1,8 +1,8 @@
 //! An open device.
 
 use crate::{
-    Error, Level, Priority, Result, Span, Stream, backend::Backend, simulated::Simulated,
-    stream::Traced,
+    Error, Failure, Level, Priority, Result, Span, Stream, backend::Backend, budget::Budget,
+    simulated::Simulated, staging::Staging, stream::Traced,
 };
 use std::{
     fmt,
@@ -34,6 +34,7 @@ pub struct Properties {
 /// What all handles of one device share.
 pub(crate) struct Core {
     pub backend: Box<dyn Backend>,
+    pub staging: Staging,
     /// Held from the ordering of a buffer's uses until the new use is queued.
     submission: Mutex<Option<Vec<Traced>>>,
 }
@@ -42,6 +43,12 @@ impl Core {
     /// Takes the submission lock. It guards the launches traced so far, while a trace is on.
     pub fn submit(&self) -> MutexGuard<'_, Option<Vec<Traced>>> {
         lock(&self.submission)
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.staging.release(&*self.backend);
     }
 }
 
@@ -97,7 +104,11 @@ impl Context {
     }
 
     fn new(backend: impl Backend + 'static) -> Result<Self> {
-        let core = Core { backend: Box::new(backend), submission: Mutex::new(None) };
+        let core = Core {
+            backend: Box::new(backend),
+            staging: Staging::default(),
+            submission: Mutex::new(None),
+        };
         Ok(Self { stream: Stream::new(Arc::new(core), Priority::High)? })
     }
 
@@ -111,9 +122,41 @@ impl Context {
         self.properties().ordinal.is_none()
     }
 
+    /// The same device and main stream, with a budget: the buffers made through this handle, its
+    /// clones and their new streams hold at most `bytes` of device memory together.
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        Self { stream: self.stream.with_budget(Some(Budget::new(bytes))) }
+    }
+
+    /// The budget, if there is one.
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.stream.budget().map(|budget| budget.limit)
+    }
+
     /// The bytes that can still be allocated.
     pub fn free_memory(&self) -> Result<usize> {
-        self.stream.backend().free_memory()
+        let left = self.stream.budget().map_or(usize::MAX, |budget| budget.left());
+        Ok(self.stream.backend().free_memory()?.min(left))
+    }
+
+    /// Waits for all streams, and gives back the device memory and the pinned memory that are kept
+    /// for later calls, so that other programs can have them.
+    pub fn release_memory(&self) -> Result<()> {
+        self.stream.core().staging.release(self.stream.backend());
+        self.stream.backend().trim()
+    }
+
+    /// Whether this device copies from the memory of `peer` without the host. Asking allows it.
+    pub fn reaches(&self, peer: &Context) -> Result<bool> {
+        peer.stream.backend().share_with(self.properties())
+    }
+
+    /// Makes one call to a simulated device fail, once `after` more of its kind have succeeded.
+    ///
+    /// # Panics
+    /// On a GPU.
+    pub fn inject_failure(&self, failure: Failure, after: usize) {
+        assert!(self.stream.backend().inject(failure, after), "only the simulator fails on demand");
     }
 
     /// The most bytes that buffers held at one time since the last call.
@@ -128,7 +171,12 @@ impl Context {
 
     /// Another stream on this device.
     pub fn new_stream(&self, priority: Priority) -> Result<Stream> {
-        Stream::new(self.stream.core().clone(), priority)
+        Ok(self.adopt(Stream::new(self.stream.core().clone(), priority)?))
+    }
+
+    /// The same stream, whose new buffers count against this handle's memory limit.
+    pub fn adopt(&self, stream: Stream) -> Stream {
+        stream.with_budget(self.stream.budget().cloned())
     }
 
     /// Runs `work`, and returns when each kernel that it launched on this device started and

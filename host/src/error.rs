@@ -51,6 +51,23 @@ pub enum Error {
         /// The size asked for.
         bytes: usize,
     },
+    /// An allocation would pass the memory limit. The device stays usable.
+    #[error(
+        "the memory limit of {limit} bytes leaves no room for {bytes} more: raise it or use \
+         smaller arrays"
+    )]
+    OverLimit {
+        /// The size asked for.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The host has no room for a result or for pinned memory. The device stays usable.
+    #[error("the host has no room for {bytes} more bytes: free memory on it or use smaller arrays")]
+    OutOfHostMemory {
+        /// The size asked for.
+        bytes: usize,
+    },
     /// A copy between arrays of different lengths.
     #[error("cannot copy between {host} elements on the host and {device} on the device")]
     Length {
@@ -93,6 +110,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the device, or its memory limit, had no room for an allocation.
+    pub fn is_lack_of_memory(&self) -> bool {
+        matches!(self, Self::OutOfMemory { .. } | Self::OverLimit { .. })
+    }
+
     /// Whether the machine simply has no GPU to offer, as opposed to one that fails.
     pub fn is_absence(&self) -> bool {
         matches!(self, Self::NotBuilt | Self::NoDriver | Self::NoGpu)

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod backend;
+mod budget;
 mod buffer;
 mod context;
 #[cfg(feature = "cuda")]
@@ -14,12 +15,15 @@ mod error;
 mod launch;
 mod matrix;
 mod matrix_mut;
+mod pinned;
 mod simulated;
+mod staging;
 mod stream;
+mod transfer;
 mod watch;
 
 pub use arguments::{Argument, Arguments};
-pub use buffer::{Buffer, Slice};
+pub use buffer::{Buffer, OnDevice, Slice};
 pub use context::{Context, Properties};
 pub use cuda_std::{Level, launch::Kernel};
 #[cfg(feature = "cuda")]
@@ -29,4 +33,7 @@ pub use ferrowarp_simulator::{Counts, Tally};
 pub use launch::{Grid, Program, SafeKernel};
 pub use matrix::MatrixView;
 pub use matrix_mut::MatrixViewMut;
+pub use pinned::{Pinned, PinnedBuffer};
+pub use simulated::Failure;
+pub use staging::{PIECE_BYTES, copying_threads};
 pub use stream::{Event, Priority, Span, Stream};

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 /// A matrix inside a [`Buffer`] that is borrowed alone. A kernel receives it as an `OutputMatrix`.
 pub struct MatrixViewMut<'a, T>(MatrixView<'a, T>);
 
-impl<T: Pod> Buffer<T> {
+impl<T: Pod, M> Buffer<T, M> {
     /// The elements as a row-major matrix, for a kernel's `InputMatrix`.
     ///
     /// # Panics

@@ -9,6 +9,17 @@ use crate::{
 use ferrowarp_simulator::{Mark, Queues, memory::Region};
 use std::{collections::HashMap, ptr, sync::Mutex, time::Duration};
 
+/// A failure that [`Context::inject_failure`](crate::Context::inject_failure) brings about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// An allocation finds no room.
+    Allocation,
+    /// A launch is refused. The device stays usable.
+    Launch,
+    /// A kernel fails as it runs, and the device is lost.
+    Fault,
+}
+
 pub(crate) struct Simulated {
     properties: Properties,
     state: Mutex<State>,
@@ -19,6 +30,9 @@ struct State {
     queues: Queues<Error>,
     events: HashMap<Handle, Mark>,
     memory: HashMap<Handle, (Region, usize)>,
+    pinned: HashMap<Handle, Region>,
+    /// A failure to come, and the calls of its kind that succeed first.
+    injected: Option<(Failure, usize)>,
     used: usize,
     peak: usize,
     /// Bytes of dropped buffers that queued work may still hold.
@@ -29,10 +43,21 @@ struct State {
 /// Dropped bytes past which an allocation first runs the queues, to get them back.
 const MOST_DROPPED: usize = 64 << 20;
 
+const INJECTED: &str = "the failure was injected";
+
 impl State {
     fn new_handle(&mut self) -> Handle {
         self.handles += 1;
         self.handles
+    }
+
+    /// Counts a call that can end in `failure`, and says whether this one does.
+    fn fails(&mut self, failure: Failure) -> bool {
+        let Some((_, after)) = self.injected.filter(|&(kind, _)| kind == failure) else {
+            return false;
+        };
+        self.injected = after.checked_sub(1).map(|after| (failure, after));
+        after == 0
     }
 
     fn push(
@@ -67,6 +92,8 @@ impl Simulated {
             queues: Queues::new(seed),
             events: HashMap::new(),
             memory: HashMap::new(),
+            pinned: HashMap::new(),
+            injected: None,
             used: 0,
             peak: 0,
             dropped: 0,
@@ -88,7 +115,8 @@ impl Backend for Simulated {
     }
 
     fn free_memory(&self) -> Result<usize> {
-        Ok(self.properties.memory - lock(&self.state).used)
+        let state = lock(&self.state);
+        state.queues.status().map(|()| self.properties.memory - state.used)
     }
 
     fn take_peak_memory(&self) -> Result<usize> {
@@ -103,7 +131,8 @@ impl Backend for Simulated {
             state.queues.run_all()?;
             state.dropped = 0;
         }
-        let fits = state.used + bytes <= self.properties.memory;
+        let fits =
+            !state.fails(Failure::Allocation) && state.used + bytes <= self.properties.memory;
         let region =
             fits.then(|| Region::new(bytes)).flatten().ok_or(Error::OutOfMemory { bytes })?;
         let address = region.start() as Handle;
@@ -131,20 +160,37 @@ impl Backend for Simulated {
         })
     }
 
-    fn upload(&self, stream: Handle, address: Handle, source: &[u8]) -> Result<()> {
-        let mut state = lock(&self.state);
-        state.synchronize(stream)?;
-        unsafe { ptr::copy_nonoverlapping(source.as_ptr(), address as *mut u8, source.len()) };
-        Ok(())
+    fn copy(&self, stream: Handle, target: Handle, source: Handle, bytes: usize) -> Result<()> {
+        lock(&self.state).push(stream, move || {
+            unsafe { ptr::copy(source as *const u8, target as *mut u8, bytes) };
+            Ok(())
+        })
     }
 
-    fn download(&self, stream: Handle, address: Handle, target: &mut [u8]) -> Result<()> {
+    fn allocate_pinned(&self, bytes: usize) -> Result<Handle> {
         let mut state = lock(&self.state);
-        state.synchronize(stream)?;
-        unsafe {
-            ptr::copy_nonoverlapping(address as *const u8, target.as_mut_ptr(), target.len())
-        };
-        Ok(())
+        state.queues.status()?;
+        let region = Region::new(bytes).ok_or(Error::OutOfHostMemory { bytes })?;
+        let address = region.start() as Handle;
+        state.pinned.insert(address, region);
+        Ok(address)
+    }
+
+    fn free_pinned(&self, address: Handle) {
+        lock(&self.state).pinned.remove(&address);
+    }
+
+    fn trim(&self) -> Result<()> {
+        lock(&self.state).queues.run_all()
+    }
+
+    fn share_with(&self, reader: &Properties) -> Result<bool> {
+        Ok(reader.ordinal.is_none())
+    }
+
+    fn inject(&self, failure: Failure, after: usize) -> bool {
+        lock(&self.state).injected = Some((failure, after));
+        true
     }
 
     fn create_stream(&self, _: Priority) -> Result<Handle> {
@@ -191,7 +237,13 @@ impl Backend for Simulated {
             return Err(Error::TooManyBlocks { kernel: instance.symbol });
         }
         let run = self.watcher.runner(program);
-        lock(&self.state).push(stream, move || {
+        let (mut state, kernel) = (lock(&self.state), instance.symbol);
+        if state.fails(Failure::Launch) {
+            return Err(Error::Launch { kernel, cause: INJECTED.into() });
+        } else if state.fails(Failure::Fault) {
+            return state.push(stream, move || Err(Error::Fault(format!("{kernel}: {INJECTED}"))));
+        }
+        state.push(stream, move || {
             let addresses = parameters.addresses();
             run(shape, &|| unsafe { (instance.simulate)(&addresses) })
                 .map_err(|fault| Error::Fault(format!("{}: {fault}", instance.symbol)))

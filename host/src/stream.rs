@@ -3,6 +3,7 @@
 use crate::{
     Error, Result,
     backend::{Backend, Handle},
+    budget::Budget,
     context::Core,
 };
 use std::{ffi::c_void, sync::Arc, time::Duration};
@@ -18,7 +19,11 @@ pub enum Priority {
 
 /// A queue of work that runs in order. Clones are the same queue.
 #[derive(Clone)]
-pub struct Stream(Arc<Queue>);
+pub struct Stream {
+    queue: Arc<Queue>,
+    /// What the buffers made through this handle count against.
+    budget: Option<Arc<Budget>>,
+}
 
 struct Queue {
     core: Arc<Core>,
@@ -34,31 +39,39 @@ impl Drop for Queue {
 
 impl PartialEq for Stream {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.queue, &other.queue)
     }
 }
 
 impl Stream {
     pub(crate) fn new(core: Arc<Core>, priority: Priority) -> Result<Self> {
         let handle = core.backend.create_stream(priority)?;
-        Ok(Self(Arc::new(Queue { core, handle, priority })))
+        Ok(Self { queue: Arc::new(Queue { core, handle, priority }), budget: None })
+    }
+
+    pub(crate) fn with_budget(self, budget: Option<Arc<Budget>>) -> Self {
+        Self { budget, ..self }
+    }
+
+    pub(crate) fn budget(&self) -> Option<&Arc<Budget>> {
+        self.budget.as_ref()
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.core
+        &self.queue.core
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
-        &*self.0.core.backend
+        &*self.queue.core.backend
     }
 
     pub(crate) fn handle(&self) -> Handle {
-        self.0.handle
+        self.queue.handle
     }
 
     /// The stream's priority.
     pub fn priority(&self) -> Priority {
-        self.0.priority
+        self.queue.priority
     }
 
     /// The driver's `CUstream`, for other CUDA libraries. It means nothing on the simulator.
@@ -113,6 +126,10 @@ pub struct Event {
 }
 
 impl Event {
+    pub(crate) fn handle(&self) -> Handle {
+        self.handle
+    }
+
     /// Waits until the event has happened.
     pub fn synchronize(&self) -> Result<()> {
         self.core.backend.synchronize_event(self.handle)

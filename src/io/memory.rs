@@ -32,7 +32,8 @@ pub fn product(shape: &[usize]) -> u128 {
     shape.iter().fold(1, |count, &extent| count.saturating_mul(extent as u128))
 }
 
-fn has_room(bytes: u128) -> bool {
+/// Whether the machine can spare this many bytes.
+pub(crate) fn has_room(bytes: u128) -> bool {
     if bytes < SMALL {
         return true;
     }

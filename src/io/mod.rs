@@ -27,6 +27,7 @@ mod table;
 
 pub use error::{Cause, Error, Result};
 pub use input::{Input, Loaded};
+pub(crate) use memory::has_room;
 pub use output::{Draft, Npz, Output, write_csv};
 
 use cuda_std::Real;

@@ -69,6 +69,17 @@ impl PoolProperties {
     }
 }
 
+/// `CUmemAccessDesc`
+#[repr(C)]
+pub struct PoolAccess([u32; 3]);
+
+impl PoolAccess {
+    /// Reading and writing from the device `ordinal`.
+    pub fn from_device(ordinal: u32) -> Self {
+        Self([1, ordinal, 3])
+    }
+}
+
 macro_rules! entry_points {
     ($($name:ident($($parameter:ident: $ty:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -108,8 +119,11 @@ entry_points! {
     cuMemAllocFromPoolAsync(address: &mut Handle, bytes: usize, pool: Handle, stream: Handle);
     cuMemFreeAsync(address: Handle, stream: Handle);
     cuMemsetD8Async(address: Handle, byte: u8, bytes: usize, stream: Handle);
-    cuMemcpyHtoDAsync_v2(target: Handle, source: *const u8, bytes: usize, stream: Handle);
-    cuMemcpyDtoHAsync_v2(target: *mut u8, source: Handle, bytes: usize, stream: Handle);
+    cuMemcpyAsync(target: Handle, source: Handle, bytes: usize, stream: Handle);
+    cuMemHostAlloc(address: &mut Handle, bytes: usize, flags: u32);
+    cuMemFreeHost(address: Handle);
+    cuDeviceCanAccessPeer(can: &mut i32, device: i32, peer: i32);
+    cuMemPoolSetAccess(pool: Handle, access: &PoolAccess, count: usize);
     cuStreamCreateWithPriority(stream: &mut Handle, flags: u32, priority: i32);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);

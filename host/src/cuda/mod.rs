@@ -11,7 +11,7 @@ use crate::{
     backend::{Backend, Handle, Launch},
     context::lock,
 };
-use driver::{Driver, LaunchAttribute, LaunchConfig, PoolProperties};
+use driver::{Driver, LaunchAttribute, LaunchConfig, PoolAccess, PoolProperties};
 use std::{
     collections::HashMap,
     ffi::{CStr, CString},
@@ -24,6 +24,7 @@ const POOL_RELEASE_THRESHOLD: u32 = 4;
 const POOL_RESERVED: u32 = 5;
 const POOL_USED: u32 = 7;
 const POOL_USED_PEAK: u32 = 8;
+const PORTABLE_AND_MAPPED: u32 = 3;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_UNTIMED: u32 = 2;
 const JIT_ERROR_LOG_AND_SIZE: [u32; 2] = [5, 6];
@@ -158,11 +159,7 @@ impl Backend for Gpu {
             }
         };
         // Queued frees, and pieces of the pool that are too small, may hold the room.
-        attempt().or_else(|_| unsafe {
-            driver.cuCtxSynchronize()?;
-            driver.cuMemPoolTrimTo(self.pool, 0)?;
-            attempt()
-        })
+        attempt().or_else(|_| self.trim().and_then(|()| attempt()))
     }
 
     fn free(&self, stream: Handle, address: Handle) {
@@ -173,23 +170,43 @@ impl Backend for Gpu {
         unsafe { self.enter()?.cuMemsetD8Async(address, byte, bytes, stream) }
     }
 
-    fn upload(&self, stream: Handle, address: Handle, source: &[u8]) -> Result<()> {
-        unsafe {
-            self.enter()?.cuMemcpyHtoDAsync_v2(address, source.as_ptr(), source.len(), stream)?
-        };
-        self.synchronize(stream)
+    fn copy(&self, stream: Handle, target: Handle, source: Handle, bytes: usize) -> Result<()> {
+        unsafe { self.enter()?.cuMemcpyAsync(target, source, bytes, stream) }
     }
 
-    fn download(&self, stream: Handle, address: Handle, target: &mut [u8]) -> Result<()> {
+    fn allocate_pinned(&self, bytes: usize) -> Result<Handle> {
+        let mut address = 0;
+        match unsafe { self.enter()?.cuMemHostAlloc(&mut address, bytes, PORTABLE_AND_MAPPED) } {
+            Err(Error::Driver { code: driver::OUT_OF_MEMORY, .. }) => {
+                Err(Error::OutOfHostMemory { bytes })
+            }
+            result => result.map(|()| address),
+        }
+    }
+
+    fn free_pinned(&self, address: Handle) {
+        self.release(|driver| unsafe { driver.cuMemFreeHost(address) });
+    }
+
+    fn trim(&self) -> Result<()> {
         unsafe {
-            self.enter()?.cuMemcpyDtoHAsync_v2(
-                target.as_mut_ptr(),
-                address,
-                target.len(),
-                stream,
-            )?
+            self.enter()?.cuCtxSynchronize()?;
+            self.driver.cuMemPoolTrimTo(self.pool, 0)
+        }
+    }
+
+    fn share_with(&self, reader: &Properties) -> Result<bool> {
+        let Some((own, reader)) = self.properties.ordinal.zip(reader.ordinal) else {
+            return Ok(false);
         };
-        self.synchronize(stream)
+        if own == reader {
+            return Ok(true);
+        }
+        let (driver, access, mut can) = (self.enter()?, PoolAccess::from_device(reader), 0);
+        unsafe {
+            driver.cuDeviceCanAccessPeer(&mut can, reader as i32, own as i32)?;
+            Ok(can != 0 && driver.cuMemPoolSetAccess(self.pool, &access, 1).is_ok())
+        }
     }
 
     fn create_stream(&self, priority: Priority) -> Result<Handle> {

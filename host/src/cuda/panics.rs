@@ -3,7 +3,7 @@
 //! A trap leaves the device's memory out of reach. So each kernel that can panic gets a word of
 //! host memory, to which it first writes the number of a `// panic` line in its PTX.
 
-use super::driver::Driver;
+use super::{PORTABLE_AND_MAPPED, driver::Driver};
 use crate::{Result, backend::Handle, context::lock};
 use std::{
     ptr,
@@ -13,7 +13,6 @@ use std::{
     },
 };
 
-const PORTABLE_AND_MAPPED: u32 = 3;
 const DEFAULT_STREAM: Handle = 0;
 
 /// Whole pages, of the largest size in use. They outlive every context, as a lost one is never
@@ -58,7 +57,7 @@ pub unsafe fn listen(
         }
         driver.cuModuleGetGlobal_v2(&mut variable, &mut 0, module, c"ferrowarp_panic".as_ptr())?;
         let bytes = mapped.to_ne_bytes();
-        driver.cuMemcpyHtoDAsync_v2(variable, bytes.as_ptr(), bytes.len(), DEFAULT_STREAM)?;
+        driver.cuMemcpyAsync(variable, bytes.as_ptr() as Handle, bytes.len(), DEFAULT_STREAM)?;
         driver.cuStreamSynchronize(DEFAULT_STREAM)
     }
 }
