@@ -2,7 +2,7 @@
 
 use crate::{Device, Result, VectorOrMatrix, transfer};
 use bytemuck::Pod;
-use ferrowarp_host::{Buffer, MatrixView};
+use ferrowarp_host::{Buffer, MatrixView, MatrixViewMut};
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, Ix2, ShapeBuilder};
 use std::fmt;
 
@@ -131,6 +131,15 @@ impl<T: Pod, D: VectorOrMatrix> DeviceArray<T, D> {
 }
 
 impl<T: Pod> DeviceArray<T, Ix2> {
+    /// The array as a safe kernel's `OutputMatrix`.
+    pub fn matrix_mut(&mut self) -> MatrixViewMut<'_, T> {
+        let (rows, columns) = (self.dim[0], self.dim[1]);
+        match self.column_major {
+            true => self.buffer.matrix_mut(columns, rows).t(),
+            false => self.buffer.matrix_mut(rows, columns),
+        }
+    }
+
     /// The transpose, without moving an element.
     pub fn reversed_axes(self) -> Self {
         Self { dim: Ix2(self.dim[1], self.dim[0]), column_major: !self.column_major, ..self }

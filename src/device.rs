@@ -1,7 +1,8 @@
 //! The device that calls run on.
 
-use crate::{Error, Level, Result, Tuning, queue::Queue};
+use crate::{Error, Level, PROGRAM, Result, Tuning, queue::Queue};
 use ferrowarp_host::{Context, Priority, Properties, Stream};
+use std::{iter, sync::Arc};
 
 /// Roughly how many multiply-adds the simulator makes in a minute.
 const SIMULATED_PER_MINUTE: f64 = 6e9;
@@ -24,6 +25,8 @@ pub struct Device {
     level: Level,
     tuning: Tuning,
     refuses_long_jobs: bool,
+    /// The other devices that share work on host arrays. They have no peers of their own.
+    peers: Option<Arc<[Device]>>,
 }
 
 impl Device {
@@ -33,8 +36,11 @@ impl Device {
     }
 
     /// A new simulated device, which runs the same kernels on the CPU, however long they take.
+    /// It looks for races in your own kernels, and not in those of the library.
     pub fn simulator() -> Self {
-        Self::new(Context::simulator()).expect("a simulated stream can always be made")
+        let context = Context::simulator();
+        context.trust(&PROGRAM);
+        Self::new(context).expect("a simulated stream can always be made")
     }
 
     /// GPU 0, or the simulator where there is no driver or no GPU. A driver that fails is an error.
@@ -55,25 +61,73 @@ impl Device {
             level: context.properties().level,
             tuning: Tuning::default(),
             refuses_long_jobs: false,
+            peers: None,
             context,
         })
     }
 
     /// The same device, using no kernels above the tier `level`.
     pub fn with_tier(self, level: Level) -> Self {
-        Self { level: level.min(self.properties().level), ..self }
+        self.each(|device| Self { level: level.min(device.properties().level), ..device })
     }
 
     /// The same device with other thresholds.
     pub fn with_tuning(self, tuning: Tuning) -> Self {
-        Self { tuning, ..self }
+        self.each(|device| Self { tuning: tuning.clone(), ..device })
     }
 
     /// The same device, on which this handle and its clones hold at most `bytes` of arrays and
-    /// workspace together.
+    /// workspace together. Each peer gets a limit of that size too. A call on host arrays that
+    /// needs more streams them through what there is.
+    ///
+    /// ```
+    /// # use ferrowarp::{Device, ndarray::{Array1, Array2}};
+    /// let gpu = Device::auto()?.with_memory_limit(60_000);
+    /// let a = Array2::eye(100) * 2.0; // 80,000 bytes
+    /// assert!(gpu.upload(&a).is_err());
+    /// assert_eq!(gpu.solve(&a, &Array1::ones(100))?, Array1::from_elem(100, 0.5));
+    /// # Ok::<(), ferrowarp::Error>(())
+    /// ```
     pub fn with_memory_limit(self, bytes: usize) -> Self {
-        let context = self.context.with_memory_limit(bytes);
-        Self { background: context.adopt(self.background), context, ..self }
+        self.each(|device| {
+            let context = device.context.with_memory_limit(bytes);
+            Self { background: context.adopt(device.background), context, ..device }
+        })
+    }
+
+    /// This device together with `peer`. Factorisations, products and batches of host arrays are
+    /// shared among them. Device arrays, and the calls on them, stay on the first.
+    ///
+    /// ```
+    /// # use ferrowarp::{Device, ndarray::Array2};
+    /// let both = Device::auto()?.with_peer(Device::auto()?);
+    /// assert_eq!(both.members().count(), 2);
+    /// assert_eq!(both.lu(&(Array2::eye(40) * -1.0))?.det()?, 1.0);
+    /// # Ok::<(), ferrowarp::Error>(())
+    /// ```
+    pub fn with_peer(self, peer: Device) -> Self {
+        let peers = self.members().skip(1).chain(peer.members()).map(Self::alone).collect();
+        Self { peers: Some(peers), ..self }
+    }
+
+    /// This device, and then its peers.
+    pub fn members(&self) -> impl Iterator<Item = &Device> {
+        iter::once(self).chain(self.peers.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn has_peers(&self) -> bool {
+        self.peers.is_some()
+    }
+
+    /// This device without its peers.
+    pub(crate) fn alone(&self) -> Self {
+        Self { peers: None, ..self.clone() }
+    }
+
+    /// Makes `change` to this device and to each peer.
+    fn each(self, change: impl Fn(Self) -> Self) -> Self {
+        let peers = self.peers.as_ref().map(|peers| peers.iter().cloned().map(&change).collect());
+        Self { peers, ..change(self) }
     }
 
     /// The tier of the kernels in use.

@@ -22,6 +22,7 @@ mod matmul;
 mod operand;
 mod queue;
 mod solve;
+mod spread;
 mod transfer;
 mod tuning;
 

@@ -105,7 +105,10 @@ fn pieces<S: RawData, D: Dimension>(
 }
 
 /// `target = source`, with a `memcpy` for all that is contiguous, in a debug build too.
-fn assign<T: Pod, D: Dimension>(mut target: ArrayViewMut<T, D>, source: ArrayView<T, D>) {
+pub(crate) fn assign<T: Pod, D: Dimension>(
+    mut target: ArrayViewMut<T, D>,
+    source: ArrayView<T, D>,
+) {
     if let Some((target, source)) = target.as_slice_mut().zip(source.as_slice()) {
         return target.copy_from_slice(source);
     }

@@ -28,6 +28,14 @@ pub struct Tuning {
     pub few_sides: usize,
     /// From this order on, an `f64` solve with few right-hand sides tries `f32` factors first.
     pub least_mixed_order: usize,
+    /// The most columns in a slab: the unit of an LU that is streamed or spread over devices.
+    pub slab_columns: usize,
+    /// The most bytes in a band of rows that is streamed to a device.
+    pub band_bytes: usize,
+    /// Several devices share a call from this many columns, rows or matrices on.
+    pub least_spread: usize,
+    /// Whether panels go straight from device to device where they can, and not through the host.
+    pub peer_copies: bool,
 }
 
 impl Tuning {
@@ -52,6 +60,10 @@ impl Default for Tuning {
             look_ahead_elements: 700 * 700,
             few_sides: 16,
             least_mixed_order: 12000,
+            slab_columns: 512,
+            band_bytes: 128 << 20,
+            least_spread: 32,
+            peer_copies: true,
         }
     }
 }

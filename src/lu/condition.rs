@@ -5,7 +5,7 @@ use crate::{
     Error, Real, Result,
     solve::{order, passes::largest},
 };
-use ferrowarp_kernels::solve::LowerProduct;
+use ferrowarp_kernels::solve::{LowerProduct, Product};
 use ndarray::Array1;
 
 /// The estimate nearly always settles in two rounds.
@@ -80,7 +80,13 @@ impl<T: Real> Lu<T> {
 
     /// `scale A⁻¹ x`, or `scale A⁻ᵀ x`.
     fn divide(&self, x: Vec<f64>, scale: f64, transposed: bool) -> Result<Vec<f64>> {
-        let x = self.device().upload(&(Array1::from(x) * scale))?;
+        let x = Array1::from(x) * scale;
+        if self.factors().is_none() {
+            let x = self.device().upload(&x.mapv(T::from_f64))?;
+            let x = self.substitute(x.matrix(), x.raw_dim(), transposed)?.download()?;
+            return Ok(x.into_iter().map(T::to_f64).collect());
+        }
+        let x = self.device().upload(&x)?;
         Ok(self
             .substitute_few(x.matrix(), x.raw_dim(), transposed)?
             .download()?
@@ -93,11 +99,21 @@ impl<T: Real> Lu<T> {
         let queue = self.device().queue();
         for triangle in self.triangles(transposed).into_iter().rev() {
             x.reverse();
-            let rows = match triangle.diagonal {
-                Diagonal::Unit => queue.fold::<T, LowerProduct<true>>(triangle.lower, &x)?,
-                Diagonal::Stored => queue.fold::<T, LowerProduct<false>>(triangle.lower, &x)?,
-            };
-            x = rows.iter().map(|row| row.sum).collect();
+            let mut product = Vec::new();
+            triangle.lower.lower_bands(queue, |left, square| {
+                let (before, own) = x[..left.columns() + square.rows()].split_at(left.columns());
+                let mut rows = match triangle.diagonal {
+                    Diagonal::Unit => queue.fold::<T, LowerProduct<true>>(square, own)?,
+                    Diagonal::Stored => queue.fold::<T, LowerProduct<false>>(square, own)?,
+                };
+                if !before.is_empty() {
+                    let more = queue.fold::<T, Product>(left, before)?;
+                    rows.iter_mut().zip(more).for_each(|(row, more)| row.sum += more.sum);
+                }
+                product.extend(rows.iter().map(|row| row.sum));
+                Ok(())
+            })?;
+            x = product;
         }
         Ok(x)
     }

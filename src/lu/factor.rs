@@ -6,30 +6,40 @@ use super::{
     parts::Summary,
     triangle::Swaps,
 };
-use crate::{Device, Error, Operand, Real, Result, operand::Resident, queue::Queue};
+use crate::{
+    Device, Error, Operand, Real, Result,
+    operand::Resident,
+    queue::Queue,
+    spread::{self, Anywhere, Need, lu::Place},
+};
 use ferrowarp_host::{Buffer, MatrixView, Slice};
-use ndarray::Ix2;
+use ndarray::{Array2, ArrayView2, Ix2, s};
 use std::sync::OnceLock;
 
 /// The kernels count rows and columns in 32 bits.
 const MOST_ROWS: usize = 4_000_000_000;
 
-/// `PA = LU`, on the device that made it.
+/// `PA = LU`, on the device that made it, or on the host where that has no room for it.
 ///
 /// For an m x n matrix and k = min(m, n), L is m x k with ones on its diagonal, and U is k x n.
 pub struct Lu<T> {
     pub(crate) device: Device,
-    /// L below the diagonal and U on and above it, by rows that are padded to whole chunks.
-    factors: Buffer<T>,
+    factors: Factors<T>,
     shape: (usize, usize),
     /// Step k swapped row k with row `pivots[k]`.
     pub(crate) pivots: Buffer<u32>,
     pub(super) summary: OnceLock<Summary>,
 }
 
+/// L below the diagonal and U on and above it, by rows that are padded to whole chunks.
+enum Factors<T> {
+    Device(Buffer<T>),
+    Host(Array2<T>),
+}
+
 impl Device {
     /// Factors any m x n matrix, singular or not, with partial pivoting. It does not wait for the
-    /// device.
+    /// device, unless a host matrix must be streamed or is shared among peers.
     ///
     /// ```
     /// # use ferrowarp::{Device, ndarray::array};
@@ -37,15 +47,19 @@ impl Device {
     /// assert_eq!(lu.dim(), (2, 3));
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn lu<T: Real>(&self, a: &(impl Operand<T, Ix2> + ?Sized)) -> Result<Lu<T>> {
+    pub fn lu<T: Real, A: Operand<T, Ix2> + ?Sized>(&self, a: &A) -> Result<Lu<T>> {
         let (m, n) = (a.dimension()[0], a.dimension()[1]);
         self.admit_lu(m, n)?;
-        match a.on(self)? {
+        let whole = || match a.on(self)? {
             Resident::Uploaded(a) if !a.is_column_major() && n.is_multiple_of(T::CHUNK) => {
                 Lu::in_place(self, a.into_buffer(), (m, n))
             }
             a => Lu::filled_by(self, (m, n), |factors| self.queue().copy(a.matrix(), factors)),
-        }
+        };
+        let need = Need::of::<T>(m as f64 * n as f64, n, [A::ON_HOST; 2]);
+        self.whole_or_in_parts(need, whole, || {
+            Lu::in_slabs(self, a.on_host()?.view(), &|queue, part, _, to| queue.copy(part, to))
+        })
     }
 
     pub(crate) fn admit_lu(&self, m: usize, n: usize) -> Result<()> {
@@ -73,7 +87,26 @@ impl<T: Real> Lu<T> {
     fn in_place(device: &Device, factors: Buffer<T>, shape: (usize, usize)) -> Result<Self> {
         let pivots = device.queue().stream.allocate(shape.0.min(shape.1))?;
         device.queue().factor(padded(&factors, shape), pivots.as_slice())?;
-        Ok(Self { device: device.clone(), factors, shape, pivots, summary: OnceLock::new() })
+        Ok(Self::new(device, Factors::Device(factors), shape, pivots))
+    }
+
+    /// Factors a host matrix in slabs. The factors go to the device if they leave most of it free.
+    pub(crate) fn in_slabs(device: &Device, a: ArrayView2<T>, place: Place<T>) -> Result<Self> {
+        let (factors, pivots) = spread::lu::factor(device, a, place)?;
+        let factors = match factors.len() * size_of::<T>() <= device.context().free_memory()? / 4 {
+            true => Factors::Device(device.upload(&factors)?.into_buffer()),
+            false => Factors::Host(factors),
+        };
+        Ok(Self::new(device, factors, a.dim(), device.queue().stream.upload(&pivots)?))
+    }
+
+    fn new(
+        device: &Device,
+        factors: Factors<T>,
+        shape: (usize, usize),
+        pivots: Buffer<u32>,
+    ) -> Self {
+        Self { device: device.clone(), factors, shape, pivots, summary: OnceLock::new() }
     }
 
     /// The rows and columns of the matrix.
@@ -81,9 +114,18 @@ impl<T: Real> Lu<T> {
         self.shape
     }
 
-    /// L below the diagonal and U on and above it, as a kernel's `Matrix` with aligned rows.
-    pub fn factors(&self) -> MatrixView<'_, T> {
-        padded(&self.factors, self.shape).split_columns(self.shape.1).0
+    /// L below the diagonal and U on and above it, as a kernel's `Matrix` with aligned rows;
+    /// `None` where they are on the host.
+    pub fn factors(&self) -> Option<MatrixView<'_, T>> {
+        self.stored().on_device()
+    }
+
+    pub(super) fn stored(&self) -> Anywhere<'_, T> {
+        let n = self.shape.1;
+        match &self.factors {
+            Factors::Device(all) => Anywhere::Device(padded(all, self.shape).split_columns(n).0),
+            Factors::Host(all) => Anywhere::Host(all.slice(s![.., ..n])),
+        }
     }
 
     /// For each step k, the row that it swapped with row k.

@@ -11,4 +11,4 @@ mod triangle;
 pub(crate) use condition::probe;
 pub use determinant::Determinant;
 pub use factor::Lu;
-pub(crate) use triangle::Diagonal;
+pub(crate) use triangle::{Diagonal, Swaps};

@@ -1,9 +1,9 @@
 //! The parts of a factorisation: L, U and the pivots.
 
 use super::Lu;
-use crate::{Device, DeviceArray, Error, Real, Result};
+use crate::{Device, DeviceArray, Error, Real, Result, spread::Anywhere};
 use ferrowarp_host::Buffer;
-use ndarray::Ix2;
+use ndarray::{Array2, Ix2, s};
 
 /// What the host knows of a factorisation. The first call that needs it waits for the device.
 pub(super) struct Summary {
@@ -39,17 +39,46 @@ impl<T: Real> Lu<T> {
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
     pub fn l(&self) -> Result<DeviceArray<T, Ix2>> {
-        self.device.queue().triangle(self.factors().split_columns(self.pivots.len()).0, false)
+        let Some(factors) = self.factors() else { return self.device.upload(&self.download_l()?) };
+        self.device.queue().triangle(factors.split_columns(self.pivots.len()).0, false)
     }
 
     /// U: upper triangular or trapezoidal.
     pub fn u(&self) -> Result<DeviceArray<T, Ix2>> {
-        self.device.queue().triangle(self.factors().split_rows(self.pivots.len()).0, true)
+        let Some(factors) = self.factors() else { return self.device.upload(&self.download_u()?) };
+        self.device.queue().triangle(factors.split_rows(self.pivots.len()).0, true)
     }
 
     /// Both in one matrix, as LAPACK leaves them: L below the diagonal, and U on and above it.
     pub fn packed(&self) -> Result<DeviceArray<T, Ix2>> {
-        self.device.queue().duplicate(self.factors())
+        match self.stored() {
+            Anywhere::Device(factors) => self.device.queue().duplicate(factors),
+            Anywhere::Host(factors) => self.device.upload(&factors),
+        }
+    }
+
+    /// [`Lu::l`] on the host. It needs no room for L on the device.
+    pub fn download_l(&self) -> Result<Array2<T>> {
+        let (queue, steps) = (self.device.queue(), self.pivots.len());
+        let mut l = self.stored().download_corner(queue, self.dim().0, steps)?;
+        for step in 0..steps {
+            l.slice_mut(s![step, step..]).fill(T::ZERO);
+            l[[step, step]] = T::ONE;
+        }
+        Ok(l)
+    }
+
+    /// [`Lu::u`] on the host. It needs no room for U on the device.
+    pub fn download_u(&self) -> Result<Array2<T>> {
+        let (queue, steps) = (self.device.queue(), self.pivots.len());
+        let mut u = self.stored().download_corner(queue, steps, self.dim().1)?;
+        (0..steps).for_each(|step| u.slice_mut(s![step, ..step]).fill(T::ZERO));
+        Ok(u)
+    }
+
+    /// [`Lu::packed`] on the host. It needs no room for a copy on the device.
+    pub fn download_packed(&self) -> Result<Array2<T>> {
+        self.stored().download_corner(self.device.queue(), self.dim().0, self.dim().1)
     }
 
     /// LAPACK's pivots, counting from 0: step k swapped row k with row `pivots[k]`.
@@ -80,7 +109,10 @@ impl<T: Real> Lu<T> {
             return Ok(summary);
         }
         let (queue, (rows, columns)) = (self.device.queue(), self.dim());
-        let diagonal = queue.diagonal(self.factors())?.download()?;
+        let diagonal = match self.stored() {
+            Anywhere::Device(factors) => queue.diagonal(factors)?.download()?.into_flat(),
+            Anywhere::Host(factors) => factors.diag().to_owned(),
+        };
         let diagonal: Vec<_> = diagonal.into_iter().map(T::to_f64).collect();
         let pivots = queue.stream.download(&self.pivots)?;
         let pivots: Vec<_> = pivots.into_iter().map(|row| row as usize).collect();

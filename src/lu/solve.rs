@@ -3,7 +3,10 @@
 use super::{Diagonal, Lu};
 use crate::{
     DeviceArray, Operand, Real, Result, VectorOrMatrix,
+    operand::by_columns,
+    queue::Queue,
     solve::{order, passes::Identity, require_system},
+    spread::{Anywhere, Need},
 };
 use ferrowarp_host::{Grid, MatrixView, Slice};
 use ferrowarp_kernels::solve::{LINK_ROWS, PENDING_BYTE, substitute};
@@ -12,8 +15,22 @@ use ndarray::Ix2;
 /// One factor as a lower triangle.
 #[derive(Clone, Copy)]
 pub(super) struct Triangle<'a, T> {
-    pub lower: MatrixView<'a, T>,
+    pub lower: Anywhere<'a, T>,
     pub diagonal: Diagonal,
+}
+
+impl<T: Real> Triangle<'_, T> {
+    /// Overwrites `x` with its solution.
+    fn solve(self, queue: Queue, x: MatrixView<T>) -> Result<()> {
+        self.lower.lower_bands(queue, |left, square| {
+            let (known, rest) = x.split_rows(left.columns());
+            let own = rest.split_rows(square.rows()).0;
+            if !known.is_empty() {
+                queue.gemm(-T::ONE, left, known, T::ONE, own)?;
+            }
+            queue.solve_lower(square, self.diagonal, own)
+        })
+    }
 }
 
 impl<T: Real> Lu<T> {
@@ -69,7 +86,14 @@ impl<T: Real> Lu<T> {
         let shape = b.dimension();
         require_system(operation, self.raw_dim(), &shape)?;
         self.admit_sides(shape.columns())?;
-        B::deliver(self.substitute(b.on(&self.device)?.matrix(), shape, transposed)?)
+        let (device, need) =
+            (&self.device, Need::of::<T>(2.0 * shape.size() as f64, 0, [false, B::ON_HOST]));
+        let whole = || B::deliver(self.substitute(b.on(device)?.matrix(), shape, transposed)?);
+        device.whole_or_in_parts(need, whole, || {
+            by_columns(device, b, |b| {
+                device.by_groups_of_sides(b, |b, shape| self.substitute(b, shape, transposed))
+            })
+        })
     }
 
     /// `A⁻¹ b` or `A⁻ᵀ b`, as an array of `shape`.
@@ -79,17 +103,18 @@ impl<T: Real> Lu<T> {
         shape: D,
         transposed: bool,
     ) -> Result<DeviceArray<T, D>> {
-        if b.columns() <= self.device.tuning().few_sides {
+        if b.columns() <= self.device.tuning().few_sides && self.factors().is_some() {
             return self.substitute_few(b, shape, transposed);
         }
         self.permuted(b, shape, transposed, |x| {
             let [first, second] = self.triangles(transposed);
-            self.device.queue().solve_lower(first.lower, first.diagonal, x)?;
-            self.device.queue().solve_lower(second.lower, second.diagonal, x.upside_down())
+            first.solve(self.device.queue(), x)?;
+            second.solve(self.device.queue(), x.upside_down())
         })
     }
 
     /// As [`Lu::substitute`], in one launch for each triangle. `U` may have more digits than `T`.
+    /// The factors are on the device.
     pub(crate) fn substitute_few<U: Real, D: VectorOrMatrix>(
         &self,
         b: MatrixView<U>,
@@ -112,6 +137,7 @@ impl<T: Real> Lu<T> {
             for (i, Triangle { lower, diagonal }) in
                 self.triangles(transposed).into_iter().enumerate()
             {
+                let lower = lower.on_device().expect("the caller has made sure");
                 let (unit, counter) = (u32::from(diagonal == Diagonal::Unit), 2 * len + i);
                 let (found, tickets) = (part(i), work.slice(counter..counter + 1));
                 let arguments = (lower, unit, given, found, tickets);
@@ -150,10 +176,10 @@ impl<T: Real> Lu<T> {
     /// columns reversed.
     pub(super) fn triangles(&self, transposed: bool) -> [Triangle<'_, T>; 2] {
         let (factors, diagonals) = match transposed {
-            false => (self.factors(), [Diagonal::Unit, Diagonal::Stored]),
-            true => (self.factors().t(), [Diagonal::Stored, Diagonal::Unit]),
+            false => (self.stored(), [Diagonal::Unit, Diagonal::Stored]),
+            true => (self.stored().t(), [Diagonal::Stored, Diagonal::Unit]),
         };
-        let views = [factors, factors.upside_down().t().upside_down().t()];
+        let views = [factors, factors.reversed()];
         [0, 1].map(|i| Triangle { lower: views[i], diagonal: diagonals[i] })
     }
 }

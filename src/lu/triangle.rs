@@ -17,7 +17,7 @@ pub(crate) enum Diagonal {
 
 /// Row swaps to make before a solve: row k with row `pivots[k] - first`, for each k in turn.
 #[derive(Clone, Copy)]
-pub(super) struct Swaps<'a, T> {
+pub(crate) struct Swaps<'a, T> {
     pub pivots: Slice<'a, u32>,
     pub first: usize,
     /// More columns whose rows are swapped.
@@ -39,7 +39,7 @@ impl Queue<'_> {
 
     /// Swaps the rows of `b`, and then solves as [`Queue::solve_lower`] for its first rows. Swaps
     /// need a unit diagonal, and aligned rows of whole chunks.
-    pub(super) fn swap_and_solve<T: Real>(
+    pub(crate) fn swap_and_solve<T: Real>(
         self,
         swaps: Swaps<T>,
         l: MatrixView<T>,

@@ -2,7 +2,12 @@
 
 mod tiled;
 
-use crate::{Device, DeviceArray, Error, Operand, Real, Result, VectorOrMatrix};
+use crate::{
+    Device, DeviceArray, Error, Operand, Real, Result, VectorOrMatrix,
+    operand::by_columns,
+    spread::{self, Need},
+};
+use ferrowarp_host::MatrixView;
 use ndarray::Ix2;
 
 impl Device {
@@ -14,14 +19,37 @@ impl Device {
     /// assert_eq!(Device::auto()?.matmul(&a, &a.t())?, array![[5.0, 11.0], [11.0, 25.0]]);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn matmul<T: Real, D: VectorOrMatrix, B: Operand<T, D> + ?Sized>(
+    pub fn matmul<
+        T: Real,
+        D: VectorOrMatrix,
+        A: Operand<T, Ix2> + ?Sized,
+        B: Operand<T, D> + ?Sized,
+    >(
         &self,
-        a: &(impl Operand<T, Ix2> + ?Sized),
+        a: &A,
         b: &B,
     ) -> Result<B::Owned<T, D>> {
-        let mut c = self.allocate(self.admit_product(a.dimension(), b.dimension())?)?;
-        self.gemm(T::ONE, a, b, T::ZERO, &mut c)?;
-        B::deliver(c)
+        let shape = self.admit_product(a.dimension(), b.dimension())?;
+        let [m, k, n] = [shape[0], a.dimension()[1], shape.columns()];
+        let on_host = [A::ON_HOST, B::ON_HOST];
+        // What is on the device already takes no more room.
+        let [left, right] = on_host.map(|moves| if moves { k as f64 } else { 0.0 });
+        let elements = m as f64 * (left + n as f64) + right * n as f64;
+        let whole = || {
+            let mut c = self.allocate(shape)?;
+            self.gemm(T::ONE, a, b, T::ZERO, &mut c)?;
+            B::deliver(c)
+        };
+        self.whole_or_in_parts(Need::of::<T>(elements, m.max(n), on_host), whole, || {
+            let multiplier = |on: &Device, add: bool, matrices: [MatrixView<T>; 3]| {
+                let [a, b, c] = matrices;
+                on.queue().gemm(T::ONE, a, b, if add { T::ONE } else { T::ZERO }, c)
+            };
+            let (a, holds_sums) = (a.on_host()?, true);
+            by_columns(self, b, |b| {
+                spread::product::multiply(self, [a.view(), b.view()], multiplier, holds_sums)
+            })
+        })
     }
 
     /// `c = alpha * a * b + beta * c`. Where `beta` is zero, the old values of `c` do not matter,

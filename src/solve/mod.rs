@@ -1,15 +1,23 @@
 //! The one-call `solve`, `inv` and `determinant`, which scale their input and check their answer.
 
+mod coefficients;
+mod parts;
 pub(crate) mod passes;
 mod refine;
 mod scaling;
 mod verify;
 
-use crate::{Determinant, Device, DeviceArray, Error, Lu, Operand, Real, Result, VectorOrMatrix};
-use ferrowarp_host::MatrixView;
+use crate::{
+    Determinant, Device, DeviceArray, Error, Lu, Operand, Real, Result, VectorOrMatrix,
+    operand::by_columns,
+    spread::{Anywhere, Need},
+};
+use coefficients::Coefficients;
+use ferrowarp_host::{MatrixView, Slice};
 use ndarray::Ix2;
 use passes::Identity;
 use scaling::{Scaling, Sizes};
+use std::cell::OnceCell;
 use verify::Answer;
 
 /// What becomes of an answer that fails its checks.
@@ -39,6 +47,18 @@ pub struct Report {
     pub mixed_precision: bool,
     /// The error that [`Trust::Waived`] set aside.
     pub doubt: Option<Error>,
+}
+
+/// The factors of a matrix, kept from one group of right-hand sides to the next.
+#[derive(Default)]
+struct Factors<T> {
+    as_given: OnceCell<Lu<T>>,
+    scaled: OnceCell<Lu<T>>,
+}
+
+/// The least that a solve holds: the matrix, its factors in `f32`, a solution and its residual.
+fn system_need<T>(n: usize, sides: usize, on_host: [bool; 2]) -> Need {
+    Need::of::<T>(n as f64 * (1.5 * n as f64 + 2.0 * sides as f64), n, on_host)
 }
 
 impl Device {
@@ -73,17 +93,31 @@ impl Device {
     /// assert!(report.doubt.is_some() && report.rcond < 1e-16);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn solve_with<T: Real, D: VectorOrMatrix, B: Operand<T, D> + ?Sized>(
+    pub fn solve_with<
+        T: Real,
+        D: VectorOrMatrix,
+        A: Operand<T, Ix2> + ?Sized,
+        B: Operand<T, D> + ?Sized,
+    >(
         &self,
-        a: &(impl Operand<T, Ix2> + ?Sized),
+        a: &A,
         b: &B,
         trust: Trust,
     ) -> Result<(B::Owned<T, D>, Report)> {
         let shape = b.dimension();
         self.admit_system(a.dimension(), &shape)?;
-        let (x, report) =
-            self.verified(a.on(self)?.matrix(), b.on(self)?.matrix(), shape, trust)?;
-        Ok((B::deliver(x)?, report))
+        let need = system_need::<T>(shape[0], shape.columns(), [A::ON_HOST, B::ON_HOST]);
+        let whole = || {
+            let (a, b) = (a.on(self)?, b.on(self)?);
+            let a = Anywhere::Device(a.matrix());
+            let (x, report) = self.verified(a, &Factors::default(), b.matrix(), shape, trust)?;
+            Ok((B::deliver(x)?, report))
+        };
+        self.whole_or_in_parts(need, whole, || {
+            let mut report = Report::PERFECT;
+            let x = by_columns(self, b, |b| self.verified_in_parts(a, b, trust, &mut report))?;
+            Ok((x, report))
+        })
     }
 
     /// The inverse of `a`, with the checks of [`Device::solve`].
@@ -107,9 +141,17 @@ impl Device {
         let shape = a.dimension();
         let n = order("inv", shape)?;
         self.admit_system(shape, &shape)?;
-        let identity = Identity::new(self.queue(), n)?;
-        let (x, report) = self.verified(a.on(self)?.matrix(), identity.matrix(), shape, trust)?;
-        Ok((A::deliver(x)?, report))
+        let whole = || {
+            let (a, identity) = (a.on(self)?, Identity::new(self.queue(), n)?);
+            let (a, b) = (Anywhere::Device(a.matrix()), identity.matrix());
+            let (x, report) = self.verified(a, &Factors::default(), b, shape, trust)?;
+            Ok((A::deliver(x)?, report))
+        };
+        self.whole_or_in_parts(system_need::<T>(n, n, [A::ON_HOST; 2]), whole, || {
+            let mut report = Report::PERFECT;
+            let x = Identity::on_host(n, |b| self.verified_in_parts(a, b, trust, &mut report))?;
+            Ok((A::deliver_from_host(self, x)?, report))
+        })
     }
 
     /// The determinant of `a`, which is zero where a pivot is. The matrix is scaled first, so
@@ -122,17 +164,22 @@ impl Device {
     /// assert_eq!(determinant.ln_abs().round(), 1382.0);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn determinant<T: Real>(&self, a: &(impl Operand<T, Ix2> + ?Sized)) -> Result<Determinant> {
+    pub fn determinant<T: Real, A: Operand<T, Ix2> + ?Sized>(&self, a: &A) -> Result<Determinant> {
         let n = order("det", a.dimension())?;
         self.admit_system(a.dimension(), &Ix2(n, 0))?;
-        let (queue, a) = (self.queue(), a.on(self)?);
-        let (no_sides, a) = a.matrix().split_columns(0);
+        self.whole_or_in_parts(
+            system_need::<T>(n, 0, [A::ON_HOST; 2]),
+            || self.determinant_of(Anywhere::Device(a.on(self)?.matrix())),
+            || self.determinant_of(Anywhere::Host(a.on_host()?.view())),
+        )
+    }
+
+    fn determinant_of<T: Real>(&self, a: Anywhere<T>) -> Result<Determinant> {
+        let (queue, factors) = (self.queue(), OnceCell::new());
+        let (a, no_sides) = (Coefficients::new(a, &factors), Slice::empty().matrix(a.rows(), 0, 1));
         let scaling = Scaling::find(queue, a, no_sides, &Sizes::measure(queue, a, no_sides)?)?;
-        let Some(scaling) = scaling else {
-            return Lu::filled_by(self, (n, n), |factors| queue.copy(a, factors))?.determinant();
-        };
-        let lu = Lu::filled_by(self, (n, n), |factors| scaling.matrix(queue, a, factors))?;
-        Ok(lu.determinant()?.shifted(-scaling.determinant_exponent()))
+        let Some(scaling) = scaling else { return a.factor(queue)?.determinant() };
+        Ok(scaling.matrix(a).factor(queue)?.determinant()?.shifted(-scaling.determinant_exponent()))
     }
 
     fn admit_system(&self, a: Ix2, b: &impl VectorOrMatrix) -> Result<()> {
@@ -143,22 +190,29 @@ impl Device {
 
     fn verified<T: Real, D: VectorOrMatrix>(
         &self,
-        a: MatrixView<T>,
+        a: Anywhere<T>,
+        factors: &Factors<T>,
         b: MatrixView<T>,
         shape: D,
         trust: Trust,
     ) -> Result<(DeviceArray<T, D>, Report)> {
-        let queue = self.queue();
+        let (queue, a) = (self.queue(), Coefficients::new(a, &factors.as_given));
         let sizes = Sizes::measure(queue, a, b)?;
         let scaling = Scaling::find(queue, a, b, &sizes)?;
         let Answer { x, report } = match &scaling {
             None => verify::solve(queue, a, b, &sizes)?,
             Some(scaling) => {
-                let scaled_a = self.allocate((a.rows(), a.columns()))?;
+                let mut a = scaling.matrix(Coefficients { factors: &factors.scaled, ..a });
+                // On the device, one scaled copy serves all passes.
+                let scaled_a;
+                if let Anywhere::Device(matrix) = a.stored {
+                    scaled_a = self.allocate((a.order(), a.order()))?;
+                    a.place(queue, matrix, [0, 0], scaled_a.matrix())?;
+                    a = Coefficients::new(Anywhere::Device(scaled_a.matrix()), a.factors);
+                }
                 let scaled_b = self.allocate((b.rows(), b.columns()))?;
-                scaling.matrix(queue, a, scaled_a.matrix())?;
                 scaling.sides(queue, b, scaled_b.matrix())?;
-                let (a, b) = (scaled_a.matrix(), scaled_b.matrix());
+                let b = scaled_b.matrix();
                 verify::solve(queue, a, b, &Sizes::measure(queue, a, b)?)?
             }
         };

@@ -3,7 +3,7 @@
 use crate::{DeviceArray, Real, Result, queue::Queue};
 use ferrowarp_host::{Buffer, Grid, MatrixView, Slice};
 use ferrowarp_kernels::solve::{self as kernels, Folding, Magnitude, Term};
-use ndarray::Ix2;
+use ndarray::{ArrayView2, Ix2, ShapeBuilder, s};
 
 /// The largest and the sum of the terms of one row. The largest of none is minus infinity.
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +29,20 @@ pub(crate) struct Identity<T>(Buffer<T>);
 
 impl<T: Real> Identity<T> {
     pub fn new(queue: Queue, n: usize) -> Result<Self> {
+        Ok(Self(queue.stream.upload(&Self::elements(n))?))
+    }
+
+    /// Lends `work` the same matrix on the host.
+    pub fn on_host<R>(n: usize, work: impl FnOnce(ArrayView2<T>) -> R) -> R {
+        let elements = Self::elements(n);
+        let matrix = ArrayView2::from_shape((n, n).strides((1, 1)), &elements[1..]);
+        work(matrix.expect("the rows are inside").slice_move(s![..;-1, ..]))
+    }
+
+    fn elements(n: usize) -> Vec<T> {
         let mut elements = vec![T::ZERO; 2 * n + 1];
         elements[n] = T::ONE;
-        Ok(Self(queue.stream.upload(&elements)?))
+        elements
     }
 
     /// Each row starts one element before the row above it.

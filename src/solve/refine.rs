@@ -1,6 +1,9 @@
 //! Iterative refinement: solve, measure the residual, and solve for that again.
 
-use super::passes::{Folded, largest};
+use super::{
+    coefficients::Coefficients,
+    passes::{Folded, largest},
+};
 use crate::{DeviceArray, Real, Result, queue::Queue};
 use ferrowarp_host::MatrixView;
 use ndarray::Ix2;
@@ -15,7 +18,7 @@ pub(super) type Substitution<'a, T> = &'a dyn Fn(MatrixView<T>, Ix2) -> Result<D
 /// A matrix, and a way to solve with it roughly.
 pub(super) struct Refiner<'a, T> {
     pub queue: Queue<'a>,
-    pub a: MatrixView<'a, T>,
+    pub a: Coefficients<'a, T>,
     /// ‖A‖∞
     pub norm: f64,
     pub substitute: Substitution<'a, T>,
@@ -35,7 +38,7 @@ impl<T: Real> Refiner<'_, T> {
         let (mut x, mut steps, mut before) = ((self.substitute)(b, shape)?, 0, f64::INFINITY);
         loop {
             let residual = queue.duplicate(b)?;
-            queue.gemm(-T::ONE, self.a, x.matrix(), T::ONE, residual.matrix())?;
+            self.a.subtract_product(queue, x.matrix(), residual.matrix())?;
             let sizes = queue.magnitudes([residual.matrix().t(), x.matrix().t(), b.t()])?;
             let errors: Vec<_> = (0..b.columns())
                 .map(|side| self.backward_error(sizes.each_ref().map(|columns| columns[side])))

@@ -4,7 +4,10 @@
 //! and mean little where those are in different units. Scaling also keeps every intermediate
 //! result far from overflow and underflow.
 
-use super::passes::{Folded, largest};
+use super::{
+    coefficients::Coefficients,
+    passes::{Folded, largest},
+};
 use crate::{Error, Real, Result, queue::Queue};
 use ferrowarp_host::MatrixView;
 use ferrowarp_kernels::solve::Exponent;
@@ -32,8 +35,8 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub fn measure<T: Real>(queue: Queue, a: MatrixView<T>, b: MatrixView<T>) -> Result<Self> {
-        let [rows, columns, sides] = queue.magnitudes([a, a.t(), b.t()])?;
+    pub fn measure<T: Real>(queue: Queue, a: Coefficients<T>, b: MatrixView<T>) -> Result<Self> {
+        let [rows, columns, sides] = a.magnitudes(queue, b)?;
         for (lines, what) in [(&rows, "the matrix"), (&sides, "the right-hand side")] {
             if !lines.iter().all(Folded::is_finite) {
                 return Err(Error::NotFinite { what });
@@ -80,7 +83,7 @@ impl Scaling {
     /// between one and two; `None` for a system that needs none.
     pub fn find<T: Real>(
         queue: Queue,
-        a: MatrixView<T>,
+        a: Coefficients<T>,
         b: MatrixView<T>,
         sizes: &Sizes,
     ) -> Result<Option<Self>> {
@@ -94,23 +97,17 @@ impl Scaling {
         };
         let rows = sizes.rows.iter().map(|row| shift(Exponent::floor(row.largest), &(0.0..=0.0)));
         let rows: Vec<_> = rows.collect();
-        let column_shifts = |m: MatrixView<T>, into| -> Result<_> {
-            let columns = queue.fold::<T, Exponent>(m.t(), &rows)?;
-            Ok(columns.iter().map(|column| shift(column.largest, &into)).collect())
+        let shifts = |columns: Vec<Folded>, into| {
+            columns.iter().map(|column| shift(column.largest, &into)).collect()
         };
-        let columns = column_shifts(a, 0.0..=0.0)?;
-        let sides = column_shifts(b, side_exponents::<T>())?;
+        let columns = shifts(a.column_exponents(queue, &rows)?, 0.0..=0.0);
+        let sides = shifts(queue.fold::<T, Exponent>(b.t(), &rows)?, side_exponents::<T>());
         Ok(Some(Self { rows, columns, sides }))
     }
 
-    /// `target = R A C`, with zeros where it is larger.
-    pub fn matrix<T: Real>(
-        &self,
-        queue: Queue,
-        a: MatrixView<T>,
-        target: MatrixView<T>,
-    ) -> Result<()> {
-        queue.rescale(a, &self.rows, &self.columns, target)
+    /// `R A C`, which is made as it is read.
+    pub fn matrix<'a, T>(&'a self, a: Coefficients<'a, T>) -> Coefficients<'a, T> {
+        Coefficients { exponents: Some([&self.rows, &self.columns]), ..a }
     }
 
     /// `target = R B S`.

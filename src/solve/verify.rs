@@ -7,6 +7,7 @@
 
 use super::{
     Report,
+    coefficients::Coefficients,
     passes::largest,
     refine::{Refined, Refiner, Substitution},
     scaling::Sizes,
@@ -35,13 +36,17 @@ pub(super) struct Answer<T> {
 /// Solves `A X = B`, from `f32` factors where those are faster and prove good enough.
 pub(super) fn solve<T: Real>(
     queue: Queue,
-    a: MatrixView<T>,
+    a: Coefficients<T>,
     b: MatrixView<T>,
     sizes: &Sizes,
 ) -> Result<Answer<T>> {
-    let (device, n) = (queue.device, a.rows());
-    if T::DOUBLE && n >= device.tuning().least_mixed_order && has_room_for_probe(queue, b) {
-        let lu = Lu::filled_by(device, (n, n), |factors| queue.narrow(a, factors))?;
+    let (device, n) = (queue.device, a.order());
+    if T::DOUBLE
+        && n >= device.tuning().least_mixed_order
+        && has_room_for_probe(queue, b)
+        && let Some(matrix) = a.on_device()
+    {
+        let lu = Lu::filled_by(device, (n, n), |factors| queue.narrow(matrix, factors))?;
         let substitute: Substitution<T> = &|b, shape| lu.substitute_few(b, shape, false);
         let converged =
             |report: &Report| report.doubt.is_none() && report.rcond >= LEAST_MIXED_RCOND;
@@ -51,8 +56,8 @@ pub(super) fn solve<T: Real>(
             _ => {}
         }
     }
-    let lu = Lu::filled_by(device, (n, n), |factors| queue.copy(a, factors))?;
-    answer(&lu, &|b, shape| lu.substitute(b, shape, false), a, b, sizes, tolerance::<T>(n))
+    let lu = a.factor(queue)?;
+    answer(lu, &|b, shape| lu.substitute(b, shape, false), a, b, sizes, tolerance::<T>(n))
 }
 
 /// Whether the right-hand sides are still few with the probe among them.
@@ -64,12 +69,12 @@ fn has_room_for_probe<T: Real>(queue: Queue, b: MatrixView<T>) -> bool {
 fn answer<T: Real, F: Real>(
     lu: &Lu<F>,
     substitute: Substitution<T>,
-    a: MatrixView<T>,
+    a: Coefficients<T>,
     b: MatrixView<T>,
     sizes: &Sizes,
     tolerance: f64,
 ) -> Result<Answer<T>> {
-    let (queue, n, sides) = (lu.device().queue(), a.rows(), b.columns());
+    let (queue, n, sides) = (lu.device().queue(), a.order(), b.columns());
     match lu.require_regular() {
         // The matrix is finite, so its elements grew past all bounds in the elimination.
         Err(Error::NotFinite { .. }) => Err(Error::Inaccurate { backward_error: f64::INFINITY }),

@@ -74,7 +74,7 @@ impl Test {
             Body::OnDevices { run, simulator, gpu } => (run, simulator, gpu),
         };
         let simulated = TIERS.iter().filter(|_| simulator).map(|&(level, tier)| {
-            let body = move || run(&Device::simulator().with_tier(level));
+            let body = move || run(&checking_simulator()?.with_tier(level));
             Trial::test(format!("{name}::sim_{tier}"), body)
         });
         let real = TIERS.iter().filter(|_| gpu).map(|&(level, tier)| {
@@ -86,6 +86,11 @@ impl Test {
         });
         simulated.chain(real).collect()
     }
+}
+
+/// A simulator that looks for races in the library's kernels too.
+fn checking_simulator() -> ferrowarp::Result<Device> {
+    Device::new(host::Context::simulator())
 }
 
 /// A GPU that fails to open counts, so that its trials fail with the reason.
@@ -100,7 +105,7 @@ fn gpu_offers(level: Level) -> bool {
 /// A device of the same kind and tier whose memory and streams no other trial uses.
 pub fn private(device: &Device) -> Outcome<Device> {
     let ordinal = device.properties().ordinal;
-    Ok(ordinal.map_or_else(|| Ok(Device::simulator()), Device::gpu)?.with_tier(device.tier()))
+    Ok(ordinal.map_or_else(checking_simulator, Device::gpu)?.with_tier(device.tier()))
 }
 
 /// The value for this kind of device, such as a size that the simulator can afford.

@@ -46,6 +46,16 @@ impl Term for Exponent {
     }
 }
 
+/// The element times the weight. The sums are a matrix times a vector.
+pub struct Product;
+
+impl Term for Product {
+    #[inline]
+    fn of(element: f64, weight: impl Fn() -> f64, _: usize, _: usize) -> f64 {
+        element * weight()
+    }
+}
+
 /// The element times the weight below the diagonal, and, if `UNIT`, the weight alone on it, else
 /// the product there too. The sums are a lower triangle times a vector.
 pub struct LowerProduct<const UNIT: bool>;
@@ -94,7 +104,7 @@ impl Folding {
 #[kernel(
     threads = THREADS,
     shared = shared::bytes::<[f64; 2]>(THREADS),
-    instances(T = [f32, f64], E = [Magnitude, Exponent, LowerProduct<true>, LowerProduct<false>])
+    instances(T = [f32, f64], E = [Magnitude, Exponent, Product, LowerProduct<true>, LowerProduct<false>])
 )]
 pub unsafe fn fold<T: Real, E: Term>(
     a: Matrix<T>,

@@ -5,5 +5,5 @@ mod fold;
 mod substitute;
 
 pub use arrange::{ARRANGED_BY_BLOCK, diagonal, gather, narrow, rescale, shifted, triangle};
-pub use fold::{Exponent, Folding, LowerProduct, Magnitude, Term, fold};
+pub use fold::{Exponent, Folding, LowerProduct, Magnitude, Product, Term, fold};
 pub use substitute::{LINK_ROWS, PENDING_BYTE, substitute};

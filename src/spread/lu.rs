@@ -1,0 +1,199 @@
+//! LU of a host matrix, on one device or several, that need not fit on them.
+//!
+//! The matrix is cut into slabs of columns. As many slabs as the devices hold together are a
+//! window, and are dealt to them in turn. A window is loaded, takes the panels of all earlier
+//! windows from the host, and is then factored slab by slab. The owner of a slab factors it and
+//! broadcasts the panel, which is the only communication, and every device updates the slabs that
+//! it has left. A slab that is done goes to the host.
+//!
+//! A matrix that fits is one window, and a single device has nobody to broadcast to.
+
+use super::{lane::Lane, side_by_side};
+use crate::{Device, Real, Result, queue::Queue, transfer};
+use ferrowarp_host::{MatrixView, copying_threads};
+use ferrowarp_kernels::lu::MAILBOX_WORDS;
+use ndarray::{Array2, ArrayView2, Axis, Ix2, s};
+use std::{ops::Range, sync::Mutex};
+
+/// Writes columns of the matrix, from the given one on, to a target that may be wider.
+pub(crate) type Place<'a, T> = &'a dyn Fn(Queue, MatrixView<T>, usize, MatrixView<T>) -> Result<()>;
+
+/// L and U by rows that are padded to whole chunks, and LAPACK's pivots.
+pub(crate) fn factor<T: Real>(
+    device: &Device,
+    a: ArrayView2<T>,
+    place: Place<T>,
+) -> Result<(Array2<T>, Vec<u32>)> {
+    let (m, n) = a.dim();
+    let factors = transfer::host_zeros(Ix2(m, n.next_multiple_of(T::CHUNK)).into())?;
+    if a.is_empty() {
+        return Ok((factors, Vec::new()));
+    }
+    let (cut, held) = plan::<T>(device, m, n)?;
+    let lanes = device.members().map(|member| Lane::new(member, m, cut.width, held));
+    let lanes: Vec<_> = lanes.collect::<Result<_>>()?;
+    let (slabs, most) = (n.div_ceil(cut.width), held * lanes.len());
+    let mut schedule = Schedule { cut, lanes, factors, pivots: vec![0; m.min(n)], home: 0 };
+
+    // Each window reads all that came before it, so the one that is not full goes first.
+    for end in (1..=slabs).rev().step_by(most).collect::<Vec<_>>().into_iter().rev() {
+        let window = end.saturating_sub(most)..end;
+        schedule.load(&window, a, place)?;
+        for k in 0..window.start.min(m.div_ceil(cut.width)) {
+            schedule.broadcast(k, &window)?;
+        }
+        schedule.lanes[0].factor_next(cut.slab(window.start))?;
+        window.clone().try_for_each(|k| schedule.broadcast(k, &window))?;
+    }
+    schedule.finish()
+}
+
+/// The cut, and the slabs that each device holds at a time.
+fn plan<T: Real>(device: &Device, m: usize, n: usize) -> Result<(Cut, usize)> {
+    // The blocks that share a tall panel post their candidates in device memory.
+    let is_tall = m > device.tuning().panel_solo_rows;
+    let mailbox = device.properties().multiprocessors * size_of::<[u64; MAILBOX_WORDS]>();
+    let room = device.room::<T>()?.saturating_sub(usize::from(is_tall) * mailbox / size_of::<T>());
+    // A little is left for pivots, exponents and partial sums.
+    let columns = (room - room / 32).saturating_sub(2 * m) / m;
+    let devices = device.members().count();
+    // Narrow slabs leave more of the room to the window, and give each device a few.
+    let widest = device.tuning().slab_columns.min(columns / 12).min(n.div_ceil(2 * devices));
+    let unit = [128, 32, 4].into_iter().find(|&unit| widest >= unit).unwrap_or(4);
+    let width = (widest / unit).max(1) * unit;
+    // Two more slabs are in transit, and products of `f32` pack their operands.
+    let others = if T::DOUBLE { 2 } else { 4 };
+    let held = (columns / width).saturating_sub(others);
+    let cut = Cut { width, columns: n.next_multiple_of(T::CHUNK), steps: m.min(n), rows: m };
+    Ok((cut, held.clamp(1, n.div_ceil(width * devices))))
+}
+
+/// How a matrix is cut into slabs.
+#[derive(Clone, Copy)]
+struct Cut {
+    width: usize,
+    rows: usize,
+    /// With the padding.
+    columns: usize,
+    steps: usize,
+}
+
+/// The place of one slab. Its panel is the part from its first step down.
+#[derive(Clone, Copy)]
+pub(super) struct Slab {
+    pub column: usize,
+    pub width: usize,
+    /// The row of its first step.
+    pub top: usize,
+    /// The rows of its panel.
+    pub height: usize,
+    /// None for a slab to the right of the diagonal's end.
+    pub steps: usize,
+}
+
+impl Cut {
+    fn slab(self, k: usize) -> Slab {
+        let column = k * self.width;
+        let (top, width) = (column.min(self.steps), self.width.min(self.columns - column));
+        Slab { column, width, top, height: self.rows - top, steps: width.min(self.steps - top) }
+    }
+}
+
+impl Slab {
+    pub fn columns(self) -> Range<usize> {
+        self.column..self.column + self.width
+    }
+
+    pub fn pivots(self) -> Range<usize> {
+        self.top..self.top + self.steps
+    }
+}
+
+struct Schedule<'a, T> {
+    cut: Cut,
+    lanes: Vec<Lane<'a, T>>,
+    /// Until the end, a panel here has none of the later panels' swaps.
+    factors: Array2<T>,
+    /// Until the end, counted from the top of their panel.
+    pivots: Vec<u32>,
+    /// The slabs that have come to the host.
+    home: usize,
+}
+
+impl<T: Real> Schedule<'_, T> {
+    /// The lane that holds slab `k`, if it is in the window.
+    fn owner(&self, k: usize, window: &Range<usize>) -> Option<usize> {
+        window.contains(&k).then(|| (k - window.start) % self.lanes.len())
+    }
+
+    fn load(&mut self, window: &Range<usize>, a: ArrayView2<T>, place: Place<T>) -> Result<()> {
+        for (k, lane) in window.clone().zip((0..self.lanes.len()).cycle()) {
+            let slab = self.cut.slab(k);
+            let source = a.slice(s![.., slab.column..slab.columns().end.min(a.ncols())]);
+            self.lanes[lane].load(slab, source, place)?;
+        }
+        Ok(())
+    }
+
+    /// Takes panel `k` to every lane, which updates its slabs. The lane that holds the next slab
+    /// updates that one first, and factors it meanwhile.
+    fn broadcast(&mut self, k: usize, window: &Range<usize>) -> Result<()> {
+        let (slab, owner, count) = (self.cut.slab(k), self.owner(k, window), self.lanes.len());
+        let next_owner = owner.and(self.owner(k + 1, window));
+        for lane in (0..count).map(|i| (owner.unwrap_or(0) + i) % count) {
+            match owner {
+                Some(owner) if owner == lane => self.lanes[lane].publish(slab)?,
+                _ if self.lanes[lane].is_done() => continue,
+                Some(owner) if self.lanes[lane].reaches(&self.lanes[owner])? => {
+                    let [lane, owner] = self.lanes.get_disjoint_mut([lane, owner]).expect("two");
+                    lane.receive_from_peer(slab, owner)?;
+                }
+                _ => {
+                    self.bring_home(k, owner)?;
+                    let panel = self.factors.slice(s![slab.top.., slab.columns()]);
+                    self.lanes[lane].receive(panel, &self.pivots[slab.pivots()])?;
+                }
+            }
+            let next = (next_owner == Some(lane)).then(|| self.cut.slab(k + 1));
+            self.lanes[lane].update(slab, next)?;
+        }
+        // The devices have their work by now, so this copy hides behind it.
+        self.bring_home(k, owner)
+    }
+
+    /// Copies slab `k` from its owner to the host, unless it is there.
+    fn bring_home(&mut self, k: usize, owner: Option<usize>) -> Result<()> {
+        let Some(owner) = owner.filter(|_| k == self.home) else { return Ok(()) };
+        let slab = self.cut.slab(k);
+        self.home += 1;
+        let target = self.factors.slice_mut(s![.., slab.columns()]);
+        self.lanes[owner].download(target, &mut self.pivots[slab.pivots()])
+    }
+
+    /// Makes in each panel the swaps of the later ones.
+    fn finish(self) -> Result<(Array2<T>, Vec<u32>)> {
+        let Self { cut, mut factors, mut pivots, .. } = self;
+        for (step, pivot) in pivots.iter_mut().enumerate() {
+            *pivot += (step - step % cut.width) as u32;
+        }
+        let threads = copying_threads(factors.len() * size_of::<T>());
+        let slabs = Mutex::new(factors.axis_chunks_iter_mut(Axis(1), cut.width).enumerate());
+        let next = || slabs.lock().ok()?.next();
+        side_by_side(0..threads, |_| {
+            while let Some((k, mut slab)) = next() {
+                let swaps = pivots.iter().map(|&row| row as usize).enumerate();
+                for (step, row) in swaps.skip((k + 1) * cut.width).filter(|(step, row)| step != row)
+                {
+                    let (above, below) = slab.view_mut().split_at(Axis(0), row);
+                    let rows = [(above, step), (below, 0)].map(|(part, i)| {
+                        part.index_axis_move(Axis(0), i).into_slice().expect("rows have no gaps")
+                    });
+                    let [upper, lower] = rows;
+                    upper.swap_with_slice(lower);
+                }
+            }
+            Ok(())
+        })?;
+        Ok((factors, pivots))
+    }
+}
