@@ -1,11 +1,13 @@
 //! The thresholds that choose among kernels.
 
+use crate::ProductTuning;
+
 /// Thresholds that choose among kernels. They change speed and rounding, never what a call means.
 /// Lower ones let small matrices reach the paths of large ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tuning {
-    /// A product takes large tiles once they fill the multiprocessors to this percentage.
-    pub large_tile_fill: usize,
+    /// Those of matrix products.
+    pub product: ProductTuning,
     /// The columns of one panel of LU, up to 128.
     pub panel_columns: usize,
     /// The threads that a block of a panel prefers: 128 or 256.
@@ -48,7 +50,7 @@ impl Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            large_tile_fill: 90,
+            product: ProductTuning::default(),
             panel_columns: 128,
             panel_threads: 256,
             panel_solo_rows: 256,

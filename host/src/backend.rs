@@ -60,6 +60,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Both events are timed, and have happened.
     fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration>;
 
+    /// The tensor map of a `bf16` matrix whose rows start `pitch` elements apart.
+    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]>;
+
     /// # Safety
     /// The parameters meet the kernel's contract.
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()>;

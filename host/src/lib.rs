@@ -19,6 +19,7 @@ mod pinned;
 mod simulated;
 mod staging;
 mod stream;
+mod tensor_map;
 mod transfer;
 mod watch;
 

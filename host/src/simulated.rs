@@ -231,6 +231,10 @@ impl Backend for Simulated {
         Ok(queues.run_until(&events[&end])? - queues.run_until(&events[&start])?)
     }
 
+    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]> {
+        Ok(ferrowarp_simulator::hopper::bulk::tensor_map(address, shape, pitch))
+    }
+
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {
         let Launch { program, instance, shape, parameters } = launch;
         if shape.cooperative && shape.blocks() > self.properties.multiprocessors {

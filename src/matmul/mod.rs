@@ -1,14 +1,48 @@
 //! Matrix products.
 
-mod tiled;
+mod half;
+mod launch;
+mod plan;
+mod product;
+
+pub use plan::ProductTuning;
 
 use crate::{
     Device, DeviceArray, Error, Operand, Real, Result, VectorOrMatrix,
     operand::by_columns,
     spread::{self, Need},
 };
+use bytemuck::Pod;
 use ferrowarp_host::MatrixView;
 use ndarray::Ix2;
+use product::Product;
+
+/// An element type that products take: `f32`, `f64` or [`bf16`](crate::half::bf16).
+///
+/// `KIND` only keeps the two implementations apart, and is always inferred.
+pub trait Multiply<const KIND: u8>: Pod {
+    /// The type in which products are summed, and of alpha and beta: `f32` for `bf16`.
+    type Sum: Real;
+
+    #[doc(hidden)]
+    fn gemm(on: &Device, factors: [Self::Sum; 2], matrices: [MatrixView<Self>; 3]) -> Result<()>;
+}
+
+impl<T: Real> Multiply<0> for T {
+    type Sum = T;
+
+    fn gemm(on: &Device, [alpha, beta]: [T; 2], [a, b, c]: [MatrixView<T>; 3]) -> Result<()> {
+        on.queue().gemm(alpha, a, b, beta, c)
+    }
+}
+
+impl Multiply<1> for ::half::bf16 {
+    type Sum = f32;
+
+    fn gemm(on: &Device, factors: [f32; 2], matrices: [MatrixView<Self>; 3]) -> Result<()> {
+        on.queue().multiply_half(Product::new(factors, matrices.map(MatrixView::cast)))
+    }
+}
 
 impl Device {
     /// The product of a matrix `a` and a matrix or vector `b`.
@@ -20,10 +54,11 @@ impl Device {
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
     pub fn matmul<
-        T: Real,
+        T: Multiply<KIND>,
         D: VectorOrMatrix,
         A: Operand<T, Ix2> + ?Sized,
         B: Operand<T, D> + ?Sized,
+        const KIND: u8,
     >(
         &self,
         a: &A,
@@ -37,15 +72,14 @@ impl Device {
         let elements = m as f64 * (left + n as f64) + right * n as f64;
         let whole = || {
             let mut c = self.allocate(shape)?;
-            self.gemm(T::ONE, a, b, T::ZERO, &mut c)?;
+            self.gemm(T::Sum::ONE, a, b, T::Sum::ZERO, &mut c)?;
             B::deliver(c)
         };
         self.whole_or_in_parts(Need::of::<T>(elements, m.max(n), on_host), whole, || {
             let multiplier = |on: &Device, add: bool, matrices: [MatrixView<T>; 3]| {
-                let [a, b, c] = matrices;
-                on.queue().gemm(T::ONE, a, b, if add { T::ONE } else { T::ZERO }, c)
+                T::gemm(on, [T::Sum::ONE, if add { T::Sum::ONE } else { T::Sum::ZERO }], matrices)
             };
-            let (a, holds_sums) = (a.on_host()?, true);
+            let (a, holds_sums) = (a.on_host()?, size_of::<T>() == size_of::<T::Sum>());
             by_columns(self, b, |b| {
                 spread::product::multiply(self, [a.view(), b.view()], multiplier, holds_sums)
             })
@@ -63,12 +97,12 @@ impl Device {
     /// assert_eq!(c.download()?, array![72.0]);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn gemm<T: Real, D: VectorOrMatrix>(
+    pub fn gemm<T: Multiply<KIND>, D: VectorOrMatrix, const KIND: u8>(
         &self,
-        alpha: T,
+        alpha: T::Sum,
         a: &(impl Operand<T, Ix2> + ?Sized),
         b: &(impl Operand<T, D> + ?Sized),
-        beta: T,
+        beta: T::Sum,
         c: &mut DeviceArray<T, D>,
     ) -> Result<()> {
         let shape = self.admit_product(a.dimension(), b.dimension())?;
@@ -76,7 +110,7 @@ impl Device {
             let need = "a product and a result of one shape";
             return Err(Error::shape("gemm", need, &[shape.slice(), c.shape()]));
         }
-        self.queue().gemm(alpha, a.on(self)?.matrix(), b.on(self)?.matrix(), beta, c.matrix())
+        T::gemm(self, [alpha, beta], [a.on(self)?.matrix(), b.on(self)?.matrix(), c.matrix()])
     }
 
     /// The shape of the product of operands of these shapes.

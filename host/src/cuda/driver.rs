@@ -86,7 +86,7 @@ macro_rules! entry_points {
         pub struct Driver {
             pub version: u32,
             $($name: unsafe extern "C" fn($($ty),*) -> u32,)*
-            library: Library,
+            pub library: Library,
         }
 
         #[allow(non_snake_case)]

@@ -3,6 +3,7 @@
 mod driver;
 mod panics;
 mod properties;
+mod tensor_map;
 
 pub use properties::{list, version};
 
@@ -252,6 +253,10 @@ impl Backend for Gpu {
         let mut milliseconds = 0.0;
         unsafe { self.enter()?.cuEventElapsedTime(&mut milliseconds, start, end)? };
         Ok(Duration::from_secs_f64(f64::from(milliseconds).max(0.0) / 1e3))
+    }
+
+    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]> {
+        self.enter()?.tensor_map(address, shape, pitch)
     }
 
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {

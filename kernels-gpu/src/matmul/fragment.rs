@@ -1,6 +1,6 @@
 //! A warp's block of a product, in registers.
 
-use cuda_std::{Space, mma, prelude::*};
+use cuda_std::{Space, View, mma, prelude::*};
 
 /// A `ROWS` x [`Fragment::COLUMNS`] matrix, of which each lane holds `HELD` elements.
 ///
@@ -16,15 +16,21 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     const ACROSS: usize = Self::COLUMNS / (4 * T::CHUNK);
 
     pub fn zeros() -> Self {
-        Self([T::ZERO; HELD])
+        const { Self([T::ZERO; HELD]) }
     }
 
     /// The fragment whose chunk at (row, column) is `chunk(row, column)`.
     #[inline]
     pub fn from_chunks(mut chunk: impl FnMut(usize, usize) -> T::Chunk) -> Self {
+        Self::from_own_chunks(|i, j| chunk(Self::row(i), Self::column(j)))
+    }
+
+    /// The fragment in which chunk `j` of the lane's row `i` is `chunk(i, j)`.
+    #[inline]
+    pub fn from_own_chunks(mut chunk: impl FnMut(usize, usize) -> T::Chunk) -> Self {
         let mut fragment = Self::zeros();
         Self::each_chunk(|i, j| {
-            let values = chunk(Self::row(i), Self::column(j));
+            let values = chunk(i, j);
             for e in 0..T::CHUNK {
                 fragment.0[Self::index(i, j) + e] = values[e];
             }
@@ -40,29 +46,23 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         });
     }
 
-    /// The start of `source`, which has any strides, with zeros beyond its edges.
-    #[inline]
-    pub fn load<S: Space>(source: Matrix<T, S>) -> Self {
-        if Self::fits(source) {
-            Self::from_chunks(|row, column| source.row_major().read_chunk(row, column))
-        } else {
-            Self::from_chunks(|row, column| T::chunk(|e| source.read_or_zero(row, column + e)))
-        }
-    }
-
     /// Writes as much as `target` has room for.
     #[inline]
     pub fn store<S: Space>(&self, target: Matrix<T, S>) {
         if Self::fits(target) {
             return self.for_each(|row, column, x| target.row_major().write_chunk(row, column, x));
         }
-        self.for_each(|row, column, chunk| {
-            for e in 0..T::CHUNK {
-                if target.contains(row, column + e) {
-                    target.write(row, column + e, chunk[e]);
-                }
-            }
-        });
+        Self::each_inside(target, |index, element| element.write(0, self.0[index]));
+    }
+
+    /// `c = alpha * self + beta * c`, as far as `c` reaches. Where `beta` is zero, `c` is not read.
+    #[inline]
+    pub fn update(mut self, c: Matrix<T>, [alpha, beta]: [T; 2]) {
+        self.scale(alpha);
+        if beta != T::ZERO {
+            self.merge(c, |own, old| old.mul_add(beta, own));
+        }
+        self.store(c);
     }
 
     /// Multiplies every element by `factor`. A zero comes out positive.
@@ -77,7 +77,7 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
 
     /// `self += a * b`. The depth is a constant multiple of 8, and `b` has aligned rows.
     #[inline]
-    pub fn add_product<H: Tier>(&mut self, a: Tile<T>, b: Tile<T>) {
+    pub fn add_product<H: Tier>(&mut self, a: Matrix<T, impl Space>, b: Tile<T>) {
         if H::HOPPER && T::DOUBLE {
             for step in 0..a.columns() / 8 {
                 self.add_on_tensor_cores(a, b, 8 * step);
@@ -91,14 +91,14 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
 
     /// `self -= a * b`, under the conditions of [`Fragment::add_product`].
     #[inline]
-    pub fn subtract_product<H: Tier>(&mut self, a: Tile<T>, b: Tile<T>) {
+    pub fn subtract_product<H: Tier>(&mut self, a: Matrix<T, impl Space>, b: Tile<T>) {
         self.scale(-T::ONE);
         self.add_product::<H>(a, b);
         self.scale(-T::ONE);
     }
 
     #[inline]
-    fn add_on_tensor_cores(&mut self, a: Tile<T>, b: Tile<T>, first: usize) {
+    fn add_on_tensor_cores(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, first: usize) {
         let (g, k) = (warp::lane() / 4, first + warp::lane() % 4);
         for pair in 0..Self::DOWN / 2 {
             let row = Self::row(2 * pair);
@@ -117,7 +117,7 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     }
 
     #[inline]
-    fn add_chunk_deep(&mut self, a: Tile<T>, b: Tile<T>, first: usize) {
+    fn add_chunk_deep(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, first: usize) {
         const { assert!(ROWS <= 64) };
         let mut left = [T::chunk(|_| T::ZERO); 8];
         for i in 0..Self::DOWN {
@@ -136,6 +136,39 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
                     }
                 }
             }
+        }
+    }
+
+    /// Replaces each element that `source` has too by `combine(own, source's)`.
+    #[inline]
+    fn merge<S: Space>(&mut self, source: Matrix<T, S>, combine: impl Fn(T, T) -> T) {
+        let mut merge = |index: usize, value| self.0[index] = combine(self.0[index], value);
+        if !Self::fits(source) {
+            return Self::each_inside(source, |index, element| merge(index, element.read(0)));
+        }
+        Self::each_chunk(|i, j| {
+            let chunk = source.row_major().read_chunk(Self::row(i), Self::column(j));
+            (0..T::CHUNK).for_each(|e| merge(Self::index(i, j) + e, chunk[e]));
+        });
+    }
+
+    /// Calls `visit(index, element)` for each of the lane's elements that `matrix` has too.
+    #[inline]
+    fn each_inside<S: Space>(matrix: Matrix<T, S>, mut visit: impl FnMut(usize, View<T, S>)) {
+        let mut line = matrix.clip(Self::row(0), Self::column(0), ROWS, Self::COLUMNS);
+        let (rows, columns) = (line.rows() as u32, line.columns() as u32);
+        for i in 0..Self::DOWN {
+            // A walk from element to element needs no register for each offset.
+            let (mut place, inside) = (line, if (8 * i as u32) < rows { columns } else { 0 });
+            for j in 0..Self::ACROSS {
+                for e in 0..T::CHUNK {
+                    if ((4 * j * T::CHUNK + e) as u32) < inside {
+                        visit(Self::index(i, j) + e, place.run(0, 0, 1));
+                    }
+                    place = place.corner(0, if e + 1 < T::CHUNK { 1 } else { 3 * T::CHUNK + 1 });
+                }
+            }
+            line = line.corner(8, 0);
         }
     }
 

@@ -4,8 +4,9 @@ use crate::{
     copy::Packet,
     fault,
     machine::{self, park},
+    order::Clock,
 };
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, iter, mem};
 
 /// The barriers of the running blocks, by address.
 pub(crate) type Transactions = BTreeMap<usize, State>;
@@ -19,6 +20,9 @@ pub(crate) struct State {
     /// Packets land only once a thread waits for them.
     in_flight: Vec<Packet>,
     waiting: Vec<usize>,
+    /// What those who arrived or sent had done, and how much of that the ended phases cover.
+    arrived: Clock,
+    ended: Clock,
 }
 
 /// Applies `change` to a barrier, and ends its phase if that completes it.
@@ -36,6 +40,7 @@ fn update<R>(barrier: *mut u64, change: impl FnOnce(&mut State) -> R) -> R {
         if state.missing_arrivals == 0 && state.missing_bytes == 0 {
             state.missing_arrivals = state.arrivals;
             state.odd_phase ^= true;
+            state.ended = state.arrived.clone();
             let released = mem::take(&mut state.waiting);
             m.wake(released.into_iter());
         }
@@ -47,6 +52,14 @@ fn update<R>(barrier: *mut u64, change: impl FnOnce(&mut State) -> R) -> R {
     }
 }
 
+/// Publishes what the running thread has done to those who wait for the barrier's phase.
+#[track_caller]
+fn release(barrier: *mut u64) {
+    let mut clock = update(barrier, |state| mem::take(&mut state.arrived));
+    machine::with(|m| m.release(&mut clock));
+    update(barrier, |state| state.arrived = clock);
+}
+
 /// Sets up a barrier whose phases each take `arrivals` arrivals.
 pub fn init(barrier: *mut u64, arrivals: u32) {
     let state = State { arrivals, missing_arrivals: arrivals, ..State::default() };
@@ -56,6 +69,7 @@ pub fn init(barrier: *mut u64, arrivals: u32) {
 /// Arrives, and makes the phase wait for `bytes` more.
 #[track_caller]
 pub fn arrive(barrier: *mut u64, bytes: usize) {
+    release(barrier);
     let counted = update(barrier, |state| {
         state.missing_bytes += bytes as isize;
         state.missing_arrivals.checked_sub(1).map(|rest| state.missing_arrivals = rest)
@@ -68,7 +82,14 @@ pub fn arrive(barrier: *mut u64, bytes: usize) {
 /// Sends a packet whose bytes count towards the barrier's phase.
 #[track_caller]
 pub fn send(barrier: *mut u64, packet: Packet) {
-    update(barrier, |state| state.in_flight.push(packet));
+    send_all(barrier, iter::once(packet));
+}
+
+/// Sends the packets of a bulk copy.
+#[track_caller]
+pub fn send_all(barrier: *mut u64, packets: impl Iterator<Item = Packet>) {
+    release(barrier);
+    update(barrier, |state| state.in_flight.extend(packets));
 }
 
 /// Waits for the end of the phase that is `odd` or even.
@@ -83,4 +104,6 @@ pub fn wait(barrier: *mut u64, odd: bool) {
     if update(barrier, |state| state.odd_phase == odd) {
         park("a transaction barrier");
     }
+    let ended = update(barrier, |state| state.ended.clone());
+    machine::with(|m| m.acquire(&ended));
 }

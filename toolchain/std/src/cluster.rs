@@ -50,10 +50,35 @@ impl Barrier {
     pub fn init(self, arrivals: u32) {
         cfg_select! {
             target_os = "cuda" => unsafe {
-                let barrier = address(self.0.as_ptr());
+                let barrier = address(self.as_ptr());
                 asm!("mbarrier.init.shared.b64 [{}], {};", in(reg32) barrier, in(reg32) arrivals);
             },
-            _ => transaction::init(self.0.as_ptr(), arrivals),
+            _ => transaction::init(self.as_ptr(), arrivals),
+        }
+    }
+
+    /// Arrives.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn arrive(self) {
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                asm!("mbarrier.arrive.shared.b64 _, [{}];", in(reg32) address(self.as_ptr()));
+            },
+            _ => transaction::arrive(self.as_ptr(), 0),
+        }
+    }
+
+    /// Arrives at the copy of this barrier in block `peer` of the cluster.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn arrive_in(self, peer: usize) {
+        let barrier = in_peer(self.as_ptr(), peer);
+        cfg_select! {
+            target_os = "cuda" => unsafe {
+                asm!("mbarrier.arrive.shared::cluster.b64 _, [{}];", in(reg32) barrier);
+            },
+            _ => transaction::arrive(barrier, 0),
         }
     }
 
@@ -65,11 +90,11 @@ impl Barrier {
             target_os = "cuda" => unsafe {
                 asm!(
                     "mbarrier.arrive.expect_tx.shared.b64 _, [{}], {};",
-                    in(reg32) address(self.0.as_ptr()),
+                    in(reg32) address(self.as_ptr()),
                     in(reg32) bytes as u32,
                 );
             },
-            _ => transaction::arrive(self.0.as_ptr(), bytes),
+            _ => transaction::arrive(self.as_ptr(), bytes),
         }
     }
 
@@ -84,11 +109,11 @@ impl Barrier {
                     "{{ .reg .pred done; again:",
                     "mbarrier.try_wait.parity.shared.b64 done, [{}], {};",
                     "@!done bra again; }}",
-                    in(reg32) address(self.0.as_ptr()),
+                    in(reg32) address(self.as_ptr()),
                     in(reg32) u32::from(odd),
                 );
             },
-            _ => transaction::wait(self.0.as_ptr(), odd),
+            _ => transaction::wait(self.as_ptr(), odd),
         }
     }
 
@@ -123,28 +148,41 @@ impl Barrier {
         cfg_select! {
             target_os = "cuda" => unsafe {
                 let [a, b, c, d]: [u32; 4] = bytemuck::cast(value);
-                let in_peer = |mut own: u32| {
-                    asm!(
-                        "mapa.shared::cluster.u32 {0}, {0}, {1};",
-                        inout(reg32) own,
-                        in(reg32) peer as u32,
-                        options(pure, nomem),
-                    );
-                    own
-                };
                 asm!(
                     "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32",
                     "[{}], {{{}, {}, {}, {}}}, [{}];",
-                    in(reg32) in_peer(address(target)),
+                    in(reg32) in_peer(target, peer),
                     in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d,
-                    in(reg32) in_peer(address(self.0.as_ptr())),
+                    in(reg32) in_peer(self.as_ptr(), peer),
                     options(nomem),
                 );
             },
             _ => {
                 let packet = unsafe { Packet::new(in_peer(target, peer), value) };
-                transaction::send(in_peer(self.0.as_ptr(), peer), packet);
+                transaction::send(in_peer(self.as_ptr(), peer), packet);
             }
         }
     }
+
+    #[inline]
+    pub(crate) fn as_ptr(self) -> *mut u64 {
+        self.0.as_ptr()
+    }
+}
+
+/// The address that `own`, in this block's shared memory, has in block `peer` of the cluster.
+#[cfg(target_os = "cuda")]
+#[inline]
+fn in_peer<T>(own: *mut T, peer: usize) -> u32 {
+    let mut address = address(own);
+    // SAFETY: the instruction touches only registers.
+    unsafe {
+        asm!(
+            "mapa.shared::cluster.u32 {0}, {0}, {1};",
+            inout(reg32) address,
+            in(reg32) peer as u32,
+            options(pure, nomem),
+        );
+    }
+    address
 }

@@ -4,47 +4,81 @@
 //! group. Other threads see the data after that and a barrier. On the portable tier a copy is an
 //! ordinary load and store, and the other two do nothing.
 
-use crate::{Global, Shared, Tier, view::Access};
+use crate::{Global, Shared, Tier, cluster::Barrier, view::Access};
 use bytemuck::Pod;
 #[cfg(target_os = "cuda")]
 use core::arch::asm;
 #[cfg(not(target_os = "cuda"))]
 use ferrowarp_simulator::copy as simulator;
 
-/// Starts copying `source` to the start of `target`, and fills the rest of `target` with zeros.
-/// `target` is 4, 8 or 16 bytes long, and both are aligned to that.
+/// Starts copying `source`, or zeros if it is empty, to the first element of `target`. That is 4, 8
+/// or 16 bytes long, and both are aligned to that.
 #[inline]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
 pub fn start<H: Tier, T: Pod, U: Pod>(target: Shared<U>, source: Global<T>) {
-    let valid = source.len() * size_of::<T>();
-    check!(valid <= size_of::<U>(), "a copy of {valid} bytes into {}", size_of::<U>());
     if !H::HOPPER {
-        return target.write(0, source.read_padded());
+        return target.write(0, fetch(source));
     }
     let target = target.element(0, Access::Write);
     cfg_select! {
         target_os = "cuda" => {
-            let (target, source) = (crate::shared::address(target), source.as_ptr());
+            macro_rules! start {
+                ($cache:literal) => {
+                    asm!(
+                        "{{ .reg .pred zeros; setp.ne.u32 zeros, {}, 0;",
+                        concat!("cp.async.", $cache, ".shared.global [{}], [{}], {}, zeros; }}"),
+                        in(reg32) u32::from(source.is_empty()),
+                        in(reg32) crate::shared::address(target),
+                        in(reg64) source.as_ptr(),
+                        const size_of::<U>(),
+                    )
+                };
+            }
             // SAFETY: the promise under which the views were made.
+            unsafe { if size_of::<U>() == 16 { start!("cg") } else { start!("ca") } }
+        }
+        // SAFETY: shared memory outlives the block's threads.
+        _ => simulator::start(unsafe { simulator::Packet::new(target, fetch(source)) }),
+    }
+}
+
+/// All of `source` as one aligned `U` of 4, 8 or 16 bytes, or zeros if it is empty. It takes no
+/// branch, so a thread can have many of these loads in flight.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn fetch<T: Pod, U: Pod>(source: Global<T>) -> U {
+    let bytes = source.len() * size_of::<T>();
+    check!(
+        bytes == 0 || bytes == size_of::<U>(),
+        "a copy of {bytes} bytes into {}",
+        size_of::<U>()
+    );
+    cfg_select! {
+        target_os = "cuda" => {
+            let mut words = [0u32; 4];
+            macro_rules! load {
+                ($form:literal $(, $word:literal)*) => {
+                    asm!(
+                        "{{ .reg .pred some; setp.ne.u32 some, {0}, 0;",
+                        concat!("@some ld.global", $form, ", [{1}]; }}"),
+                        in(reg32) bytes as u32,
+                        in(reg64) source.as_ptr(),
+                        $(inout(reg32) words[$word],)*
+                        options(pure, readonly),
+                    )
+                };
+            }
+            // SAFETY: the promise under which the view was made.
             unsafe {
-                if size_of::<U>() == 16 {
-                    asm!(
-                        "cp.async.cg.shared.global [{}], [{}], 16, {};",
-                        in(reg32) target, in(reg64) source, in(reg32) valid as u32,
-                    );
-                } else {
-                    asm!(
-                        "cp.async.ca.shared.global [{}], [{}], {}, {};",
-                        in(reg32) target, in(reg64) source, const size_of::<U>(), in(reg32) valid as u32,
-                    );
+                match size_of::<U>() {
+                    4 => load!(".b32 {2}", 0),
+                    8 => load!(".v2.b32 {{{2}, {3}}}", 0, 1),
+                    _ => load!(".v4.b32 {{{2}, {3}, {4}, {5}}}", 0, 1, 2, 3),
                 }
+                core::mem::transmute_copy(&words)
             }
         }
-        _ => {
-            check!(source.as_ptr().cast::<U>().is_aligned(), "a copy from a misaligned address");
-            // SAFETY: shared memory outlives the block's threads.
-            simulator::start(unsafe { simulator::Packet::new(target, source.read_padded()) });
-        }
+        _ => if bytes == 0 { U::zeroed() } else { source.cast().read(0) },
     }
 }
 
@@ -75,6 +109,25 @@ pub fn wait<H: Tier>(pending: usize) {
                 }
             },
             _ => simulator::wait(pending.min(3)),
+        }
+    }
+}
+
+/// Arrives at `barrier` once all the copies that this thread has started have landed. The thread
+/// goes on meanwhile. Hopper only.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn arrive_on_landing(barrier: Barrier) {
+    cfg_select! {
+        // SAFETY: it touches only the barrier.
+        target_os = "cuda" => unsafe {
+            let barrier = crate::shared::address(barrier.as_ptr());
+            asm!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) barrier);
+        },
+        _ => {
+            simulator::commit();
+            simulator::wait(0);
+            barrier.arrive();
         }
     }
 }

@@ -1,7 +1,0 @@
-//! Matrix products.
-
-use crate::harness::Test;
-
-pub fn tests() -> Vec<Test> {
-    tests! {}
-}

@@ -1,0 +1,187 @@
+//! Matrix products.
+
+mod bf16;
+mod split;
+
+use crate::{
+    data::{uniform, widen},
+    harness::{Outcome, Test, private, simulated_or},
+    oracle::{distance, product, product_residual},
+};
+use ferrowarp::{Device, Error, Level, ProductTuning, Real, Tuning};
+use ndarray::{Array, Array1, Array2, ShapeBuilder, array, s};
+
+pub fn tests() -> Vec<Test> {
+    let own: Vec<Test> = tests! {
+        everywhere: [
+            every_kernel_takes_every_layout<f32, f64>,
+            random_shapes_are_right<f32, f64>,
+            vectors_are_right<f32, f64>,
+            alpha_and_beta_apply<f32, f64>,
+            zero_beta_ignores_the_old_values<f32, f64>,
+            zero_alpha_ignores_the_operands<f32, f64>,
+            the_identity_changes_no_bit,
+            views_are_read_as_they_appear,
+            empty_products_have_their_shape,
+            unequal_depths_are_refused,
+            sliced_sums_repeat_bit_for_bit<f32, f64>,
+            the_workspace_is_bounded,
+        ],
+    };
+    own.into_iter().chain(split::tests()).chain(bf16::tests()).collect()
+}
+
+/// Whether each operand lies by columns.
+const LAYOUTS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [true, true]];
+
+fn tuned(gpu: &Device, product: ProductTuning) -> Device {
+    gpu.clone().with_tuning(Tuning { product, ..Tuning::default() })
+}
+
+fn forced(gpu: &Device, kernel: usize, slices: usize) -> Device {
+    tuned(gpu, ProductTuning { kernel: Some(kernel), slices: Some(slices), ..Default::default() })
+}
+
+/// The device with each of its kernels in turn, on whole tiles and on sliced ones.
+fn every_plan(gpu: &Device) -> impl Iterator<Item = Device> {
+    let kernels = if gpu.tier() == Level::Hopper { 8 } else { 3 };
+    (0..kernels).flat_map(move |kernel| [1, 3].map(|slices| forced(gpu, kernel, slices)))
+}
+
+fn operands<T: Real>([m, n, k]: [usize; 3], layout: [bool; 2]) -> [Array2<T>; 2] {
+    [uniform((m, k).set_f(layout[0]), 1), uniform((k, n).set_f(layout[1]), 2)]
+}
+
+fn check<T: Real>(gpu: &Device, shape: [usize; 3], layout: [bool; 2]) -> Outcome {
+    let [a, b] = operands::<T>(shape, layout);
+    let residual = product_residual(&a, &b, &gpu.matmul(&a, &b)?);
+    assert!(residual < 8.0, "{residual} at {shape:?}, {layout:?}, {:?}", gpu.tuning().product);
+    Ok(())
+}
+
+fn every_kernel_takes_every_layout<T: Real>(gpu: &Device) -> Outcome {
+    for (index, plan) in every_plan(gpu).enumerate() {
+        // Aligned and not, around the edges of the tiles. Only slices need depth.
+        let depth = 36 + index % 2 * 40;
+        for (turn, layout) in LAYOUTS.into_iter().enumerate() {
+            let shapes = [[132, 128, depth], [127, 129, depth + 1]];
+            let shapes = simulated_or(gpu, &shapes[(turn + index) % 2..][..1], &shapes);
+            shapes.iter().try_for_each(|&shape| check::<T>(&plan, shape, layout))?;
+        }
+    }
+    Ok(())
+}
+
+fn random_shapes_are_right<T: Real>(gpu: &Device) -> Outcome {
+    let (mut random, most) = (fastrand::Rng::with_seed(7), simulated_or(gpu, 300f64, 1500.0));
+    (0..40).try_for_each(|turn| {
+        let shape = [(); 3].map(|()| most.powf(random.f64().sqrt()) as usize);
+        check::<T>(gpu, shape, LAYOUTS[turn % 4])
+    })
+}
+
+fn vectors_are_right<T: Real>(gpu: &Device) -> Outcome {
+    for [len, depth] in [[1, 1], [1, 20_000], [3, 9001], [70, 1300], [1100, 3], [257, 64]] {
+        for layout in [LAYOUTS[0], LAYOUTS[3]] {
+            check::<T>(gpu, [len, 1, depth], layout)?;
+            check::<T>(gpu, [1, len, depth], layout)?;
+        }
+    }
+    Ok(())
+}
+
+fn alpha_and_beta_apply<T: Real>(gpu: &Device) -> Outcome {
+    let shapes = [[130, 68, 70], [65, 131, 70], [128, 128, 70]].into_iter().cycle();
+    for (index, (plan, shape)) in
+        every_plan(gpu).zip(shapes).chain([(gpu.clone(), [9, 1, 70])]).enumerate()
+    {
+        let [a, b] = operands::<T>(shape, LAYOUTS[0]);
+        let old = uniform::<T, _>((shape[0], shape[1]).set_f(index % 4 == 3), 3);
+        let mut c = plan.upload(&old)?;
+        plan.gemm(T::from_f64(-1.5), &a, &b, T::from_f64(3.0), &mut c)?;
+        let expected = product(&a, &b) * -1.5 + widen(&old) * 3.0;
+        assert!(distance(&c.download()?, &expected) < 8.0, "{:?}", plan.tuning().product);
+    }
+    Ok(())
+}
+
+fn zero_beta_ignores_the_old_values<T: Real>(gpu: &Device) -> Outcome {
+    let filled = |rows, columns, value| Array2::from_elem((rows, columns), T::from_f64(value));
+    for plan in every_plan(gpu) {
+        for depth in [17, 81] {
+            let mut c = plan.upload(&filled(33, 65, f64::NAN))?;
+            plan.gemm(T::ONE, &filled(33, depth, 1.0), &filled(depth, 65, 1.0), T::ZERO, &mut c)?;
+            assert_eq!(c.download()?, filled(33, 65, depth as f64));
+        }
+    }
+    Ok(())
+}
+
+fn zero_alpha_ignores_the_operands<T: Real>(gpu: &Device) -> Outcome {
+    let (spoilt, old) = (Array2::from_elem((5, 5), T::NAN), uniform::<T, _>((5, 5), 1));
+    for plan in every_plan(gpu) {
+        let mut c = plan.upload(&old)?;
+        plan.gemm(T::ZERO, &spoilt, &spoilt, -T::ONE, &mut c)?;
+        assert_eq!(c.download()?, old.mapv(|x| -x));
+    }
+    Ok(())
+}
+
+fn the_identity_changes_no_bit(gpu: &Device) -> Outcome {
+    let same = |gpu: &Device, n: usize| -> Outcome {
+        let a = Array2::from_elem((n, n), 1.0 + 2f32.powi(-12));
+        assert!(gpu.matmul(&a, &Array2::eye(n))? == a, "{n}, {:?}", gpu.tuning().product);
+        Ok(())
+    };
+    every_plan(gpu).try_for_each(|plan| same(&plan, 70))?;
+    [1, 2, 33, simulated_or(gpu, 130, 2049)].into_iter().try_for_each(|n| same(gpu, n))
+}
+
+fn views_are_read_as_they_appear(gpu: &Device) -> Outcome {
+    let (a, ones) = (Array::range(0.0, 16.0, 1.0).into_shape_with_order((4, 4))?, array![1.0, 1.0]);
+    assert_eq!(gpu.matmul(&a.slice(s![..;2, ..;2]), &ones)?, array![2.0, 18.0]);
+    assert_eq!(gpu.matmul(&a.slice(s![..;-2, ..;-2]), &ones)?, array![28.0, 12.0]);
+    let repeated = array![3.0, 4.0];
+    let repeated = repeated.broadcast((3, 2)).ok_or("a row broadcasts")?;
+    assert_eq!(gpu.matmul(&repeated, &array![1.0, 2.0])?, Array1::from_elem(3, 11.0));
+    Ok(())
+}
+
+fn empty_products_have_their_shape(gpu: &Device) -> Outcome {
+    for shape @ [m, n, _] in [[2, 3, 0], [2, 1, 0], [0, 3, 2], [3, 0, 2], [0, 0, 0]] {
+        let [a, b] = operands::<f64>(shape, LAYOUTS[0]);
+        assert_eq!(gpu.matmul(&a, &b)?, Array2::<f64>::zeros((m, n)));
+    }
+    Ok(())
+}
+
+fn unequal_depths_are_refused(gpu: &Device) -> Outcome {
+    let a = Array2::<f32>::ones((2, 3));
+    assert!(matches!(gpu.matmul(&a, &a), Err(Error::Shape { .. })));
+    Ok(())
+}
+
+fn sliced_sums_repeat_bit_for_bit<T: Real>(gpu: &Device) -> Outcome {
+    let shape = [20, 24, simulated_or(gpu, 1500, 50_000)];
+    let (plan, [a, b]) = (forced(gpu, 2, 23), operands::<T>(shape, LAYOUTS[0]));
+    let first = plan.matmul(&a, &b)?;
+    assert!(product_residual(&a, &b, &first) < 8.0);
+    assert_eq!(plan.matmul(&a, &b)?, first);
+    Ok(())
+}
+
+fn the_workspace_is_bounded(gpu: &Device) -> Outcome {
+    let workspace = 800 << 10;
+    let gpu = tuned(&private(gpu)?, ProductTuning { workspace, kernel: Some(0), slices: Some(1) });
+    for shape @ [m, n, _] in [[600, 20, 200], [20, 600, 200], [20, 20, 1100]] {
+        let [a, b] = operands::<f32>(shape, LAYOUTS[0]);
+        let (x, y, mut c) = (gpu.upload(&a)?, gpu.upload(&b)?, gpu.zeros((m, n))?);
+        gpu.synchronize()?;
+        gpu.context().take_peak_memory()?;
+        gpu.gemm(1.0, &x, &y, 0.0, &mut c)?;
+        assert!(product_residual(&a, &b, &c.download()?) < 8.0);
+        let arrays = (a.len() + b.len() + m * n) * size_of::<f32>();
+        assert!(gpu.context().take_peak_memory()? <= arrays + workspace + 4096);
+    }
+    Ok(())
+}

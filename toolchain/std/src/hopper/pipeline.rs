@@ -1,0 +1,121 @@
+//! A ring of stages in shared memory, between threads that fill them and warps that use them.
+
+use crate::{
+    Shared,
+    cluster::{self, Barrier, Barriers},
+    copy,
+    shared::{self, Arena},
+    thread, warp,
+};
+use bytemuck::Pod;
+
+/// One thread's place in a ring of `STAGES` stages. Producers and consumers go round it in
+/// the same order, each with a copy of their own.
+///
+/// With `BLOCKS` above 1 the blocks of a cluster write each other's stages, so a stage is filled
+/// again only once all of them have released it. They must all reach a [`cluster::sync`] before
+/// any ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline<T, const STAGES: usize, const BLOCKS: usize> {
+    stages: Shared<T>,
+    stage_len: usize,
+    full: Barriers,
+    empty: Barriers,
+    /// The stages that this thread has filled or taken, and those that it has released.
+    entered: u32,
+    released: u32,
+}
+
+impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCKS> {
+    /// The room that [`Pipeline::new`] takes from its arena.
+    pub const fn bytes(stage_len: usize) -> usize {
+        shared::bytes::<T>(STAGES * stage_len) + 2 * shared::bytes::<u64>(STAGES)
+    }
+
+    /// A ring whose stages hold `stage_len` elements, for `producers` threads and `consumers`
+    /// warps in each block. Every thread of the cluster calls this. The stages come first in the
+    /// room that it takes.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn new(arena: &mut Arena, stage_len: usize, producers: usize, consumers: usize) -> Self {
+        // The counts may then wrap.
+        const { assert!(STAGES.is_power_of_two()) };
+        let stages = arena.take(STAGES * stage_len);
+        let (full, empty) = (Barriers::new(arena, STAGES), Barriers::new(arena, STAGES));
+        if thread::rank() < STAGES {
+            full.at(thread::rank()).init(producers as u32);
+            empty.at(thread::rank()).init((consumers * BLOCKS) as u32);
+            #[cfg(target_os = "cuda")]
+            // SAFETY: it only shows the barriers to the copy engine.
+            unsafe {
+                core::arch::asm!("fence.mbarrier_init.release.cluster;");
+            }
+        }
+        if BLOCKS > 1 {
+            cluster::sync()
+        } else {
+            thread::sync_threads()
+        }
+        Self { stages, stage_len, full, empty, entered: 0, released: 0 }
+    }
+
+    /// For a lone producer: waits until the next stage is free. Bulk copies that name the returned
+    /// barrier must then fill all of it.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn fill_in_bulk(&mut self) -> (Shared<T>, Barrier) {
+        let (stage, full) = self.claim();
+        full.arrive_expecting(self.stage_len * size_of::<T>());
+        (stage, full)
+    }
+
+    /// For every producer: waits until the next stage is free, and lets `start` fill it through
+    /// [`copy::start`].
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn fill(&mut self, start: impl FnOnce(Shared<T>)) {
+        let (stage, full) = self.claim();
+        start(stage);
+        copy::arrive_on_landing(full);
+    }
+
+    /// For a consumer: waits until the next stage is full.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn take(&mut self) -> Shared<T> {
+        let (index, odd, stage) = self.enter();
+        self.full.at(index).wait(odd);
+        stage
+    }
+
+    /// For a whole consumer warp: gives back the oldest stage that it holds.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn release(&mut self) {
+        check!(self.released != self.entered, "a release of a stage that was not taken");
+        let empty = self.empty.at(self.released as usize % STAGES);
+        self.released = self.released.wrapping_add(1);
+        warp::sync_warp(warp::ALL);
+        if warp::lane() < BLOCKS {
+            if BLOCKS > 1 { empty.arrive_in(warp::lane()) } else { empty.arrive() }
+        }
+    }
+
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    fn claim(&mut self) -> (Shared<T>, Barrier) {
+        let (index, odd, stage) = self.enter();
+        // A new barrier counts as past an odd phase, so the first lap does not wait.
+        self.empty.at(index).wait(!odd);
+        (stage, self.full.at(index))
+    }
+
+    /// The next stage: its index, whether its lap is odd, and its elements.
+    #[inline]
+    fn enter(&mut self) -> (usize, bool, Shared<T>) {
+        let count = self.entered as usize;
+        self.entered = self.entered.wrapping_add(1);
+        let index = count % STAGES;
+        (index, count / STAGES % 2 == 1, self.stages.part(index * self.stage_len, self.stage_len))
+    }
+}
