@@ -120,7 +120,7 @@ impl Device {
     }
 
     /// This device without its peers.
-    pub(crate) fn alone(&self) -> Self {
+    pub fn alone(&self) -> Self {
         Self { peers: None, ..self.clone() }
     }
 

@@ -79,6 +79,15 @@ impl Stream {
         self.download_pieces(source, pieces)
     }
 
+    /// As [`Stream::download_into`], but left to the driver, like [`Stream::upload_pageable`].
+    pub fn download_pageable<T: Pod>(&self, source: &Buffer<T>, target: &mut [T]) -> Result<()> {
+        let source = room(source, 0, target.len())?;
+        self.claim(source)?;
+        let target = target.as_mut_ptr() as Handle;
+        self.backend().copy(self.handle(), target, source.address, source.bytes())?;
+        self.synchronize()
+    }
+
     /// As [`Stream::download_into`], for a target that is not one slice. Each piece is a number of
     /// bytes and a function that takes them, and several threads call those.
     ///

@@ -1,6 +1,6 @@
 //! What the user can type, and the help for it.
 
-use super::device::Choice;
+use super::device::{Choices, memory_size};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 
@@ -29,9 +29,12 @@ pub struct Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
-    /// Where to compute: auto, gpu, gpu:N or sim
+    /// Where to compute: auto, gpu, gpu:N or sim; several share the work, as in gpu:0,gpu:1
     #[arg(long, global = true, env = "FERROWARP_DEVICE", default_value = "auto")]
-    pub device: Choice,
+    pub device: Choices,
+    /// The most memory to take on each device, such as 500MB or 2GiB. Larger matrices are streamed
+    #[arg(long, global = true, env = "FERROWARP_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_size)]
+    pub memory_limit: Option<usize>,
     /// Use no kernels above this tier
     #[arg(long, global = true, env = "FERROWARP_TIER")]
     pub tier: Option<Tier>,

@@ -12,9 +12,31 @@ use ferrowarp::{
 use serde_json::{Value, json};
 use std::str::FromStr;
 
-/// The value of `--device`.
+/// The value of `--device`: one choice or more.
+#[derive(Clone)]
+pub struct Choices(Vec<Choice>);
+
+impl FromStr for Choices {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let choices =
+            text.split(',').map(str::parse).collect::<std::result::Result<Vec<_>, _>>()?;
+        match choices.len() > 1 && choices.contains(&Choice::Auto) {
+            true => Err("a list names each device, as in gpu:0,gpu:1"),
+            false => Ok(Self(choices)),
+        }
+    }
+}
+
+/// The value of `--memory-limit`, in bytes.
+pub fn memory_size(text: &str) -> std::result::Result<usize, &'static str> {
+    let bytes = parse_size::parse_size(text.trim()).ok().filter(|&bytes| bytes > 0);
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or("expected a size such as 500MB or 2GiB")
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Choice {
+enum Choice {
     Auto,
     Gpu(u32),
     Simulator,
@@ -34,9 +56,18 @@ impl FromStr for Choice {
     }
 }
 
-/// Opens the device that the options name, and says which it is.
+/// Opens the devices that the options name, and says which they are.
 pub fn open(options: &Options) -> Result<Device> {
-    let device = match options.device {
+    let (first, peers) = options.device.0.split_first().expect("even empty text is one choice");
+    let mut device = open_one(*first, options)?;
+    for &peer in peers {
+        device = device.with_peer(open_one(peer, options)?);
+    }
+    Ok(options.memory_limit.into_iter().fold(device, Device::with_memory_limit))
+}
+
+fn open_one(choice: Choice, options: &Options) -> Result<Device> {
+    let device = match choice {
         Choice::Auto => Device::auto()?,
         Choice::Gpu(ordinal) => Device::gpu(ordinal)?,
         Choice::Simulator => Device::simulator(),
@@ -46,7 +77,7 @@ pub fn open(options: &Options) -> Result<Device> {
         Some(Tier::Hopper) | None => device,
     };
     let (properties, tier) = (device.properties(), tier_name(device.tier()));
-    print::tell(match (properties.ordinal, options.device) {
+    print::tell(match (properties.ordinal, choice) {
         (Some(_), _) => format!("device: {}, {}, {tier} tier", id(properties), properties.name),
         (None, Choice::Auto) => {
             "device: simulator, on the CPU, as no GPU was found (`ferrowarp devices` says why)"
@@ -59,8 +90,8 @@ pub fn open(options: &Options) -> Result<Device> {
 
 /// The device in use, for a command's JSON.
 pub fn summary(device: &Device) -> Value {
-    let properties = device.properties();
-    json!({"id": id(properties), "name": properties.name, "tier": tier_name(device.tier())})
+    let ids: Vec<_> = device.members().map(|member| id(member.properties())).collect();
+    json!({"id": ids.join(","), "name": device.properties().name, "tier": tier_name(device.tier())})
 }
 
 /// What `--device` calls it.

@@ -54,9 +54,14 @@ impl<T: Float> Job<T> {
         })
     }
 
-    /// Whether to copy as a step of its own. The simulator judges a job's length before it copies.
-    pub fn uploads_first(&self) -> bool {
-        !self.device.is_simulator()
+    /// Whether to copy operands of this many elements as a step of its own. The library gets host
+    /// arrays where it may have to stream or share them, and on the simulator, which judges a job's
+    /// length before it copies.
+    pub fn uploads_first(&self, elements: usize) -> Result<bool> {
+        /// The most copies of its operands that a call holds.
+        const COPIES: usize = 8;
+        let room = self.device.context().free_memory()? / COPIES / size_of::<T>();
+        Ok(!self.device.is_simulator() && self.device.members().count() == 1 && elements <= room)
     }
 
     fn timed<R>(

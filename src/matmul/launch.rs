@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{Error, Real, Result, queue::Queue};
 use cuda_std::hopper::{Bf16, Element};
-use ferrowarp_host::{self as host, Grid, MatrixView, Slice};
+use ferrowarp_host::{Grid, MatrixView, Slice};
 use ferrowarp_kernels::matmul::{
     Schedule,
     hopper::{matmul_double, matmul_split, pack, packed_len, packing_blocks},
@@ -15,7 +15,7 @@ use ferrowarp_kernels::matmul::{
 
 /// Whether a call failed for want of memory. It has then changed nothing.
 pub(super) fn lacks_memory(outcome: &Result<()>) -> bool {
-    matches!(outcome, Err(Error::Device(host::Error::OutOfMemory { .. })))
+    matches!(outcome, Err(Error::Device(error)) if error.is_lack_of_memory())
 }
 
 // SAFETY, for this impl: a product's shapes agree, and each schedule is for its kernel's tile.

@@ -34,14 +34,19 @@ pub fn matmul<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input, b: In
         a.array.insert_axis_inplace(Axis(0));
     }
     let name = a.name.clone();
-    let a = job.upload(a.into_matrix()?)?;
+    let a = a.into_matrix()?;
     let (rows, columns) = (a.shape()[0], a.shape()[1]);
     let need = format!("it needs {columns} rows, as {name} is {rows} x {columns}");
     let (b, is_vector) = Operand::read(&mut job, b)?.into_right_side(columns, &need)?;
     check_shape(&output, &[rows, b.ncols()])?;
-    let b = job.upload(b)?;
-    let product = job.compute(move |device| device.matmul(&a, &b))?;
-    let product = job.download(move || product.download())?;
+    let elements = rows.saturating_mul(b.ncols()).saturating_add(a.len() + b.len());
+    let product = if job.uploads_first(elements)? {
+        let (a, b) = (job.upload(a)?, job.upload(b)?);
+        let product = job.compute(move |device| device.matmul(&a, &b))?;
+        job.download(move || product.download())?
+    } else {
+        job.compute(move |device| device.matmul(&a, &b))?
+    };
     job.require_finite("the answer", &product)?;
     let product = if is_row { product.reversed_axes() } else { product };
     job.deliver(vector_if(is_vector || is_row, product).view(), output.as_ref())

@@ -14,7 +14,7 @@ pub fn solve<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input, b: Inp
         b.into_right_side(n, &format!("it needs {n} rows, as {name} is {n} x {n}"))?;
     check_shape(&output, b.shape())?;
     let trust = trust(&job);
-    let (x, report) = if job.uploads_first() {
+    let (x, report) = if job.uploads_first(a.len() + b.len())? {
         let (a, b) = (job.upload(a)?, job.upload(b)?);
         let (x, report) = job.compute(move |device| device.solve_with(&a, &b, trust))?;
         (job.download(move || x.download())?, report)
@@ -28,7 +28,7 @@ pub fn solve<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input, b: Inp
 pub fn inv<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input) -> Result {
     let (a, trust) = (Operand::read(&mut job, a)?.into_square()?, trust(&job));
     check_shape(&output, a.shape())?;
-    let (inverse, report) = if job.uploads_first() {
+    let (inverse, report) = if job.uploads_first(a.len())? {
         let a = job.upload(a)?;
         let (inverse, report) = job.compute(move |device| device.inv_with(&a, trust))?;
         (job.download(move || inverse.download())?, report)

@@ -2,6 +2,7 @@
 
 mod commands;
 mod failures;
+mod memory;
 
 use crate::harness::{Outcome, Test};
 use ferrowarp::Device;
@@ -15,7 +16,12 @@ use tempfile::TempDir;
 
 pub fn tests() -> Vec<Test> {
     let built = cfg!(feature = "cli");
-    commands::tests().into_iter().chain(failures::tests()).filter(|_| built).collect()
+    commands::tests()
+        .into_iter()
+        .chain(failures::tests())
+        .chain(memory::tests())
+        .filter(|_| built)
+        .collect()
 }
 
 /// The command that cargo built or, where the suite was copied, the one beside it.

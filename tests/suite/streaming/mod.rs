@@ -10,6 +10,7 @@ use crate::{
 };
 use ferrowarp::{
     Device, Error, Real, Tuning,
+    half::bf16,
     host::{self, Context},
 };
 use ndarray::{Array1, Array2, ArrayRef2, Axis, ShapeBuilder, s};
@@ -25,6 +26,7 @@ pub fn tests() -> Vec<Test> {
             refuses_a_limit_below_a_few_columns,
             multiplies<f32, f64>,
             multiplies_a_device_array,
+            rounds_a_product_of_bf16_once,
         ],
         on_simulator: [gives_the_same_bits_in_any_order_of_streams, keeps_every_device_busy],
     };
@@ -145,6 +147,16 @@ fn multiplies_a_device_array(gpu: &Device) -> Outcome {
     let (a, x) = (uniform::<f64, _>((n, n), 8), uniform::<f64, _>(n, 9));
     let y = gpu.matmul(&a, &gpu.upload(&x)?)?.download()?;
     assert!(product_residual(&a, &x.insert_axis(Axis(1)), &y.insert_axis(Axis(1))) < 8.0);
+    Ok(())
+}
+
+fn rounds_a_product_of_bf16_once(gpu: &Device) -> Outcome {
+    // Sums of small whole numbers are exact in `f32`, in any order.
+    let whole = |shape, seed| uniform::<f32, _>(shape, seed).mapv(|x| (8.0 * x).round());
+    let (a, b) = (whole((40, 300), 12), whole((300, 9), 13));
+    let limited = gpu.clone().with_memory_limit(24_000);
+    let product = limited.matmul(&a.mapv(bf16::from_f32), &b.mapv(bf16::from_f32))?;
+    assert_eq!(product, a.dot(&b).mapv(bf16::from_f32));
     Ok(())
 }
 
