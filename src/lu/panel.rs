@@ -80,7 +80,7 @@ impl<'a> Panels<'a> {
                 let arguments = (a, step, candidates.as_slice());
                 queue.launch(lu::eliminate_and_search::<T>(), Grid::cover(threads), arguments)?;
                 if step < pivots.len() {
-                    let arguments = (a, step, &candidates, pivots, first as u32);
+                    let arguments = (a, step, candidates.as_slice(), pivots, first as u32);
                     queue.launch(lu::swap_pivot::<T>(), Grid::blocks(1), arguments)?;
                 }
             }
@@ -141,9 +141,10 @@ fn variants<T: Real>(tier: Level, cooperative: bool) -> Vec<Variant<T>> {
             (panel::<T, Hopper, 32, 1, false>(), 1),
             (panel::<T, Hopper, 32, 2, false>(), 2),
             (panel::<T, Hopper, 32, 4, false>(), 4),
+            (panel::<T, Hopper, 16, 4, false>(), 4),
         ],
         (Level::Hopper, true) => {
-            vec![(panel::<T, Hopper, 32, 2, true>(), 2), (panel::<T, Hopper, 32, 4, true>(), 4)]
+            vec![(panel::<T, Hopper, 16, 4, true>(), 4), (panel::<T, Hopper, 32, 4, true>(), 4)]
         }
     }
 }

@@ -41,12 +41,18 @@ pub unsafe fn eliminate_and_search<T: Real>(
 pub unsafe fn swap_pivot<T: Real>(
     a: Matrix<T>,
     step: usize,
-    candidates: &[Candidate],
+    candidates: Global<Candidate>,
     pivots: Global<u32>,
     first: u32,
 ) {
-    let own = thread::block_stride(candidates.len()).map(|i| candidates[i]);
-    let best = own.fold(Candidate::NONE, Candidate::or_better);
+    let mut best = Candidate::NONE;
+    // Many reads are in flight at a time.
+    for first in thread::stride(warp::lane(), candidates.len(), 16 * warp::SIZE) {
+        for i in 0..16 {
+            best =
+                best.or_better(candidates.read((first + i * warp::SIZE).min(candidates.len() - 1)));
+        }
+    }
     let (pivot, j) = (warp::shuffle(best.source, best.best_lane::<Portable>()), warp::lane());
     if j < a.columns() {
         let (upper, lower) = (a.read(step, j), a.read(pivot as usize, j));

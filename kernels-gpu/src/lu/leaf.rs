@@ -72,12 +72,17 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
                 thread::opaque(phase * PHASE) as u32..steps.min((phase + 1) * PHASE) as u32
             {
                 let step = first as u32 + column;
-                let best = self.name::<H, COOPERATIVE>(offer.guess, team, step);
-                let (bids, guess) = team.gather(step, width, |bid| {
+                let exact = || self.best_row();
+                let (bids, guess) = team.gather(step, width, offer.guess, exact, |bid, best| {
                     for r in 0..ROWS {
                         if ROWS == 1 || best / warp::SIZE == r {
                             let (divisor, row) = (offer.divisors[r], &self.rows[r][..width]);
-                            bid.fill_if(best % warp::SIZE == lane, self.candidate(r), divisor, row);
+                            bid.fill_if(
+                                best as u32 % 32 == lane as u32,
+                                self.candidate(r),
+                                divisor,
+                                row,
+                            );
                         }
                     }
                 });
@@ -115,35 +120,10 @@ impl<T: Real, const WIDTH: usize, const ROWS: usize> Leaf<T, WIDTH, ROWS> {
         }
     }
 
-    /// Names the warp's best row to the team, and returns its index. The rare tie is seen to after.
-    fn name<H: Tier, const COOPERATIVE: bool>(
-        &self,
-        guess: Guess<ROWS>,
-        team: &Team<T, H, WIDTH, COOPERATIVE>,
-        step: u32,
-    ) -> usize {
-        let lane = team.rank % warp::SIZE;
-        let name = |index: usize| {
-            for r in 0..ROWS {
-                team.name_if(
-                    index as u32 == (lane + r * warp::SIZE) as u32,
-                    step,
-                    self.candidate(r),
-                );
-            }
-            index
-        };
-        let guessed = name(guess.index());
-        if !guess.is_tied() {
-            return guessed;
-        }
-        cold_path();
-        let own = (1..ROWS).fold(self.candidate(0), |best, r| best.or_better(self.candidate(r)));
-        let wins = own.best_lane_of_tie::<H>() == lane;
-        let index =
-            warp::max::<H>(if wins { own.source - self.first_source + lane as u32 } else { 0 });
-        warp::sync_warp(warp::ALL);
-        name(index as usize)
+    /// The thread's best candidate, and that row's index in the warp.
+    fn best_row(&self) -> (Candidate, u32) {
+        let best = (1..ROWS).fold(self.candidate(0), |best, r| best.or_better(self.candidate(r)));
+        (best, best.source - self.first_source + warp::lane() as u32)
     }
 
     /// Takes the best of `bids` as the pivot, and updates the next column.

@@ -86,16 +86,16 @@ impl<const N: usize> Guess<N> {
         Self { keys, best: warp::max::<H>(keys.into_iter().fold(0, u32::max)) }
     }
 
-    /// The guess that is certain of candidate 0, whose high word is `high`.
+    /// The guess that is certain of candidate 0, which has the leading bits of `word`.
     #[inline]
-    pub fn sole(high: u32) -> Self {
-        Self { keys: [0; N], best: high & !INDEX }
+    pub fn sole(word: u32) -> Self {
+        Self { keys: [0; N], best: word & !INDEX }
     }
 
-    /// The leading bits of the best one's high word.
+    /// The guess as one word, to compare with other warps': the leading bits, then `number`.
     #[inline]
-    pub fn high(self) -> u32 {
-        self.best & !INDEX
+    pub fn word(self, number: usize) -> u32 {
+        self.best & !INDEX | number as u32
     }
 
     /// 32 times the best one's place in its lane, plus that lane.
@@ -107,8 +107,16 @@ impl<const N: usize> Guess<N> {
     /// Whether another has the same leading bits, so that the guess may be wrong. All lanes ask.
     #[inline]
     pub fn is_tied(self) -> bool {
-        let rival = |key: u32| (key != self.best) & (key >= self.high().max(INDEX + 1));
-        warp::ballot(self.keys.into_iter().fold(false, |any, key| any | rival(key))) != 0
+        warp::ballot(self.has_rival(self.best, true)) != 0
+    }
+
+    /// Whether a candidate of this lane has the leading bits of `word`, which no guess exceeds. If
+    /// the word is this warp's `own`, its best one does not count.
+    #[inline]
+    pub fn has_rival(self, word: u32, own: bool) -> bool {
+        let rival =
+            |key: u32| !(own & (key == self.best)) & (key >= (word & !INDEX).max(INDEX + 1));
+        self.keys.into_iter().fold(false, |any, key| any | rival(key))
     }
 
     /// [`Real::has_reciprocal`] of the best one.

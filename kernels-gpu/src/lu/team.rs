@@ -10,6 +10,7 @@ use super::{
 };
 use core::{hint::cold_path, marker::PhantomData};
 use cuda_std::{
+    Chunk,
     cluster::{self, Barriers},
     prelude::*,
 };
@@ -72,12 +73,6 @@ pub struct Bids<T: Real> {
 }
 
 impl<T: Real> Bids<T> {
-    /// Even and odd steps each have half of `room`, so that a writer may be a step ahead of a reader.
-    fn of_step(room: Shared<T::Chunk>, step: u32, pitch: usize, count: u32) -> Self {
-        let half = room.len() / 2;
-        Self { slots: room.part(step as usize % 2 * half, half), pitch, count }
-    }
-
     pub fn of(self, bidder: usize) -> Bid<T> {
         Bid(self.slots.part(bidder * self.pitch, self.pitch))
     }
@@ -103,7 +98,10 @@ pub struct Team<T: Real, H, const WIDTH: usize, const COOPERATIVE: bool> {
     pub rank: usize,
     /// The warp's index, in a form that the compiler knows to be the same in all lanes.
     warp: usize,
+    /// Each warp's guess as a word, and after a tie its candidate.
+    words: Shared<u32>,
     of_warps: Shared<T::Chunk>,
+    /// Even and odd steps each have half, so that a block may be a step ahead of another.
     of_blocks: Shared<T::Chunk>,
     received: Barriers,
     /// Each word has half a bid's word and a tag that names its step, so it needs no fence.
@@ -119,7 +117,7 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
     const PITCH: usize = Bid::<T>::slots(WIDTH) | 1;
     /// The bids of a step: those received, and last the block's own.
     const BIDS: usize = 1 + if COOPERATIVE { 1 } else { MOST_CLUSTER_BLOCKS };
-    pub const SHARED_BYTES: usize = 16 * (2 * (MOST_WARPS + Self::BIDS * Self::PITCH) + 1);
+    pub const SHARED_BYTES: usize = 20 * MOST_WARPS + 16 * (2 * Self::BIDS * Self::PITCH + 1);
 
     /// A [`Team::sync`] must follow before the first bid.
     pub fn new(
@@ -129,16 +127,24 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         arrivals: Global<u32>,
     ) -> Self {
         const { assert!(4 * Bid::<T>::slots(WIDTH) <= BID_WORDS && (COOPERATIVE || H::HOPPER)) };
-        let (of_warps, of_blocks) =
-            (arena.take(2 * MOST_WARPS), arena.take(2 * Self::BIDS * Self::PITCH));
-        let received = Barriers::new(arena, 2);
+        let warp = warp::max::<H>(warp::rank() as u32) as usize;
+        // An empty piece, of a length that the compiler cannot know. It then keeps the addresses of
+        // the later pieces in registers, rather than read a slow special register at every step.
+        arena.take::<T::Chunk>(warp / MOST_WARPS);
+        let (words, of_warps) = (arena.take(MOST_WARPS), arena.take(MOST_WARPS));
+        let (of_blocks, received) =
+            (arena.take(2 * Self::BIDS * Self::PITCH), Barriers::new(arena, 2));
+        if (warp::count()..MOST_WARPS).contains(&thread::rank()) {
+            words.write(thread::rank(), 0);
+        }
         if !COOPERATIVE && thread::rank() < 2 {
             received.at(thread::rank()).init(1);
         }
         let tier = PhantomData;
         Self {
             rank: thread::rank(),
-            warp: warp::max::<H>(warp::rank() as u32) as usize,
+            warp,
+            words,
             of_warps,
             of_blocks,
             received,
@@ -166,46 +172,66 @@ impl<T: Real, H: Tier, const WIDTH: usize, const COOPERATIVE: bool> Team<T, H, W
         thread::sync_threads();
     }
 
-    /// Names the warp's best candidate, in the lane for which `chosen` holds.
-    pub fn name_if(&self, chosen: bool, step: u32, candidate: Candidate) {
-        Bids::<T>::of_step(self.of_warps, step, 1, 0).of(self.warp).set_if(
-            chosen,
-            0,
-            bytemuck::cast(candidate),
-        );
-    }
-
-    /// Bids among which is the best of the team, and a guess at that one. The warp that named its
-    /// block's best candidate calls `fill`, with a row of `width` elements.
-    pub fn gather(&self, step: u32, width: usize, fill: impl Fn(Bid<T>)) -> (Bids<T>, Guess<1>) {
+    /// Bids among which is the best of the team, and a guess at that one.
+    ///
+    /// `guess` is this warp's, and `exact` gives the thread's best candidate and its index. The warp
+    /// with the block's best row calls `fill` with that row's index, for `width` elements.
+    pub fn gather<const ROWS: usize>(
+        &self,
+        step: u32,
+        width: usize,
+        guess: Guess<ROWS>,
+        exact: impl Fn() -> (Candidate, u32),
+        fill: impl Fn(Bid<T>, usize),
+    ) -> (Bids<T>, Guess<1>) {
         let (lane, slots, blocks) =
             (self.rank % warp::SIZE, Bid::<T>::slots(width), thread::grid_dim_x());
-        let warps = Bids::<T>::of_step(self.of_warps, step, 1, warp::count() as u32);
-        let all =
-            Bids::of_step(self.of_blocks, step, Self::PITCH, if COOPERATIVE { 1 } else { blocks });
+        let half = Self::BIDS * Self::PITCH;
+        let slots_of_step = self.of_blocks.part(step as usize % 2 * half, half);
+        let count = if COOPERATIVE { 1 } else { blocks };
+        let all = Bids { slots: slots_of_step, pitch: Self::PITCH, count };
         let own = all.of(if blocks == 1 { 0 } else { Self::BIDS - 1 });
-        thread::sync_threads();
-        let guess = warps.guess::<H>(lane);
-        let mut best = guess.index();
-        if guess.is_tied() {
-            cold_path();
-            best = warps.settle::<H>();
+
+        if lane == 0 {
+            self.words.write(self.warp, guess.word(self.warp));
         }
-        if best == self.warp {
-            fill(own);
-            if COOPERATIVE && blocks > 1 {
-                warp::sync_warp(warp::ALL);
-                self.exchange_by_mail(own, all.of(0), step, 4 * slots);
+        thread::sync_threads();
+        let words = [0, 1].map(|half| self.words.cast::<Chunk<f32, 4>>().read(half));
+        let best = bytemuck::cast::<_, [u32; MOST_WARPS]>(words).into_iter().fold(0, u32::max);
+        let (mut wins, mut index) = (best == guess.word(self.warp), guess.index());
+        let mut rival = guess.has_rival(best, wins);
+        loop {
+            if wins {
+                fill(own, index);
             }
+            if warp::ballot(thread::sync_threads_any(rival)) == 0 {
+                break;
+            }
+            cold_path();
+            ((wins, index), rival) = (self.settle_tie(exact()), false);
+        }
+
+        if blocks == 1 {
+            return (all, Guess::sole(best));
+        } else if !COOPERATIVE {
+            self.exchange_in_cluster(own, all.of(thread::block_rank()), step, slots);
+            return (all, all.guess::<H>(lane));
+        }
+        if self.warp == 0 {
+            self.exchange_by_mail(own, all.of(0), step, 4 * slots);
         }
         thread::sync_threads();
-        if blocks == 1 {
-            return (all, Guess::sole(guess.high()));
-        } else if COOPERATIVE {
-            return (all, Guess::sole(warp::shuffle(all.of(0).candidate().high, 0)));
-        }
-        self.exchange_in_cluster(own, all.of(thread::block_rank()), step, slots);
-        (all, all.guess::<H>(lane))
+        (all, Guess::sole(all.of(0).candidate().high))
+    }
+
+    /// Whether this warp has the block's best row by exact comparison, and that row's index.
+    fn settle_tie(&self, (candidate, index): (Candidate, u32)) -> (bool, usize) {
+        let warps = Bids::<T> { slots: self.of_warps, pitch: 1, count: warp::count() as u32 };
+        let lane = candidate.best_lane_of_tie::<H>();
+        warps.of(self.warp).set_if(warp::lane() == lane, 0, bytemuck::cast(candidate));
+        let index = warp::max::<H>(if warp::lane() == lane { index } else { 0 });
+        thread::sync_threads();
+        (warps.settle::<H>() == self.warp, index as usize)
     }
 
     /// Each warp sends to a few blocks, and a lane one slot. A message costs nearly the same

@@ -75,6 +75,8 @@ pub(crate) struct Thread {
     pub block: usize,
     pub cluster: usize,
     pub copies: Copies,
+    /// How many voting barriers the thread has reached.
+    pub votes: usize,
     pub who: Who,
     pub knowledge: Knowledge,
     yielder: *const Yielder<(), Pause>,
@@ -86,6 +88,8 @@ pub(crate) struct Block {
     pub shared: Region,
     /// Number 0 is that of `sync_threads`, and number 1 that of the safe tiles.
     pub barriers: [Barrier; 2],
+    /// The latest even and the latest odd voting barrier at which a thread said yes.
+    pub carried: [usize; 2],
 }
 
 pub(crate) struct Machine {
@@ -148,6 +152,7 @@ impl Machine {
                     block: slot,
                     cluster: slot / cluster,
                     copies: Copies::default(),
+                    votes: 0,
                     who: Who::thread(block, rank),
                     knowledge: Knowledge::default(),
                     yielder: ptr::null(),
@@ -155,6 +160,7 @@ impl Machine {
                 });
             }
             self.blocks.push(Block {
+                carried: [0; 2],
                 shared: Region::new(shape.shared_bytes).expect("shared memory is small"),
                 barriers: [0, 1].map(|_| Barrier::new(slot * size..(slot + 1) * size)),
             });

@@ -118,6 +118,21 @@ pub fn block(number: usize) {
     meet("its block", Which::Block(machine::with(|m| m.thread().block), number));
 }
 
+/// Waits at the block's barrier 0, and says whether any thread's `vote` was true.
+#[track_caller]
+pub fn block_any(vote: bool) -> bool {
+    let (index, round) = machine::with(|m| {
+        m.thread().votes += 1;
+        let (index, round) = (m.thread().block, m.thread().votes);
+        if vote {
+            m.blocks[index].carried[round % 2] = round;
+        }
+        (index, round)
+    });
+    block(0);
+    machine::with(|m| m.blocks[index].carried[round % 2] == round)
+}
+
 /// Waits for every thread of the cluster.
 #[track_caller]
 pub fn cluster() {

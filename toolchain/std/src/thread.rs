@@ -202,6 +202,27 @@ pub fn sync_threads() {
     }
 }
 
+/// [`sync_threads`], which also says whether any thread's `vote` was true.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn sync_threads_any(vote: bool) -> bool {
+    cfg_select! {
+        target_os = "cuda" => {
+            let mut word = u32::from(vote);
+            // SAFETY: a barrier touches no memory.
+            unsafe {
+                core::arch::asm!(
+                    "{{ .reg .pred p; setp.ne.u32 p, {0}, 0; bar.red.or.pred p, 0, p;",
+                    "selp.u32 {0}, 1, 0, p; }}",
+                    inout(reg32) word,
+                );
+            }
+            word != 0
+        }
+        _ => simulator::sync::block_any(vote),
+    }
+}
+
 /// Makes this thread's next atomic write publish what it has written so far, and makes it see
 /// what the atomic writes that it has read publish: CUDA's `__threadfence`.
 #[inline]
