@@ -26,6 +26,8 @@ pub struct Tuning {
     pub wide_block_rows: [usize; 3],
     /// An update of this many elements or more runs beside the next panel.
     pub look_ahead_elements: usize,
+    /// The most bytes of each row that such an update covers. The rest are updated first.
+    pub look_ahead_row_bytes: usize,
     /// Up to this many right-hand sides take one launch for each triangle, and more take products.
     pub few_sides: usize,
     /// From this order on, an `f64` solve with few right-hand sides tries `f32` factors first.
@@ -60,6 +62,7 @@ impl Default for Tuning {
             panel_grid_blocks: usize::MAX,
             wide_block_rows: [6000, 12000, 24000],
             look_ahead_elements: 700 * 700,
+            look_ahead_row_bytes: 52_000,
             few_sides: 16,
             least_mixed_order: 12000,
             slab_columns: 512,

@@ -1,18 +1,12 @@
-//! The blocked factorisation: which kernels run, in what order and on which stream.
+//! A factorisation, and the call that makes it.
 
-use super::{
-    Diagonal,
-    panel::{NARROW, Panels},
-    parts::Summary,
-    triangle::Swaps,
-};
+use super::parts::Summary;
 use crate::{
     Device, Error, Operand, Real, Result,
     operand::Resident,
-    queue::Queue,
     spread::{self, Anywhere, Need, lu::Place},
 };
-use ferrowarp_host::{Buffer, MatrixView, Slice};
+use ferrowarp_host::{Buffer, MatrixView};
 use ndarray::{Array2, ArrayView2, Ix2, s};
 use std::sync::OnceLock;
 
@@ -134,93 +128,11 @@ impl<T: Real> Lu<T> {
     }
 }
 
-fn pitch<T: Real>(columns: usize) -> usize {
+/// `columns`, padded to whole chunks.
+pub(super) fn pitch<T: Real>(columns: usize) -> usize {
     columns.next_multiple_of(T::CHUNK)
 }
 
 fn padded<T: Real>(factors: &Buffer<T>, (m, n): (usize, usize)) -> MatrixView<'_, T> {
     factors.as_slice().matrix(m, pitch::<T>(n), pitch::<T>(n.max(1)))
-}
-
-impl Queue<'_> {
-    /// Factors `a`, which has aligned rows of whole chunks, in place by as many steps as `pivots`
-    /// has room for.
-    pub(crate) fn factor<T: Real>(self, a: MatrixView<T>, pivots: Slice<u32>) -> Result<()> {
-        let mut schedule = Schedule { main: self, panels: Panels::new(self, pivots.len()) };
-        let tuning = self.device.tuning();
-        let width = |rows| {
-            let doublings = tuning.wide_block_rows.iter().filter(|&&least| rows >= least).count();
-            tuning.panel_width() << doublings
-        };
-        let background = self.device.background();
-        let result = schedule.blocked(a, pivots, 0, &width, Some(background));
-        if result.is_err() {
-            // The matrix must outlive the updates that are still queued.
-            self.stream.follow(background.stream)?;
-        }
-        result
-    }
-}
-
-struct Schedule<'a> {
-    main: Queue<'a>,
-    panels: Panels<'a>,
-}
-
-impl Schedule<'_> {
-    /// Right-looking LU of `a`, which starts at (`first`, `first`), by blocks of `width(rows left)`
-    /// columns. With a `background`, only the next block is updated before it is factored, and the
-    /// rest meanwhile.
-    fn blocked<T: Real>(
-        &mut self,
-        a: MatrixView<T>,
-        pivots: Slice<u32>,
-        first: usize,
-        width: &dyn Fn(usize) -> usize,
-        background: Option<Queue>,
-    ) -> Result<()> {
-        let (main, mut done, mut pending) = (self.main, 0, None);
-        while done < pivots.len() {
-            let steps = width(a.rows() - done).min(pivots.len() - done);
-            let (left, rest) = a.split_rows(done).1.split_columns(done);
-            let (block, right) = rest.split_columns(pitch::<T>(steps));
-            let own = pivots.slice(done..done + steps);
-            self.block(block, own, first + done)?;
-            if let Some(update) = pending.take() {
-                main.stream.wait(&update)?;
-            }
-            let swaps = Swaps { pivots: own, first: first + done, also: left };
-            main.swap_and_solve(swaps, block.block(0, 0, steps, steps), Diagonal::Unit, right)?;
-            done += steps;
-
-            let l21 = block.split_rows(steps).1.split_columns(steps).0;
-            let (u12, a22) = right.split_rows(steps);
-            let work = a22.rows().saturating_mul(a22.columns());
-            let background =
-                background.filter(|_| work >= main.device.tuning().look_ahead_elements);
-            let next = background.map_or(usize::MAX, |_| width(a22.rows())).min(a22.columns());
-            let ((u12, u13), (a22, a23)) = (u12.split_columns(next), a22.split_columns(next));
-            main.gemm(-T::ONE, l21, u12, T::ONE, a22)?;
-            if let Some(background) = background.filter(|_| !a23.is_empty()) {
-                background.stream.follow(main.stream)?;
-                // SAFETY: the main stream touches only the next block until it has waited for this.
-                let [l21, u13, a23] = [l21, u13, a23].map(|view| unsafe { view.unordered() });
-                background.gemm(-T::ONE, l21, u13, T::ONE, a23)?;
-                pending = Some(background.stream.record()?);
-            }
-        }
-        Ok(pending.map_or(Ok(()), |update| main.stream.wait(&update))?)
-    }
-
-    /// Factors a block whose columns are all steps, but for part of a chunk.
-    fn block<T: Real>(&mut self, a: MatrixView<T>, pivots: Slice<u32>, first: usize) -> Result<()> {
-        let widest = self.main.device.tuning().panel_width();
-        let narrower = match pivots.len() {
-            steps if steps > widest => widest,
-            _ if self.panels.in_registers(a, pivots, first)? => return Ok(()),
-            steps if steps > NARROW => (steps / 4).next_multiple_of(NARROW),
-            _ => return self.panels.by_columns(a, pivots, first),
-        };
-        self.blocked(a, pivots, first, &|_| narrower, None)
-    }
 }

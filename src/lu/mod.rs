@@ -5,6 +5,7 @@ mod determinant;
 mod factor;
 mod panel;
 mod parts;
+mod schedule;
 mod solve;
 mod triangle;
 

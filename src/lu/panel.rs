@@ -64,6 +64,13 @@ impl<'a> Panels<'a> {
         Ok(false)
     }
 
+    /// The blocks that a panel of `rows` rows holds at one time.
+    pub fn blocks<T: Real>(&self, rows: usize) -> usize {
+        let plan =
+            [false, true].into_iter().find_map(|cooperative| self.plan::<T>(rows, cooperative));
+        plan.map_or(usize::MAX, |(_, blocks, _)| blocks)
+    }
+
     /// Factors `a`, of at most [`NARROW`] columns and any height, with two launches a column.
     pub fn by_columns<T: Real>(
         &self,

@@ -1,0 +1,113 @@
+//! The blocked factorisation: which kernels run, in what order and on which stream.
+
+use super::{
+    Diagonal,
+    factor::pitch,
+    panel::{NARROW, Panels},
+    triangle::Swaps,
+};
+use crate::{Real, Result, queue::Queue};
+use ferrowarp_host::{MatrixView, Slice};
+
+/// Each of the two streams' products may spend this, and a twentieth of the matrix's size.
+const LEAST_WORKSPACE: usize = 28 << 20;
+
+impl Queue<'_> {
+    /// Factors `a`, which has aligned rows of whole chunks, in place by as many steps as `pivots`
+    /// has room for.
+    pub(crate) fn factor<T: Real>(self, a: MatrixView<T>, pivots: Slice<u32>) -> Result<()> {
+        let mut tuning = self.device.tuning().clone();
+        let workspace = LEAST_WORKSPACE + a.rows() * a.columns() * size_of::<T>() / 20;
+        tuning.product.workspace = tuning.product.workspace.min(workspace);
+        let device = &self.device.clone().with_tuning(tuning);
+        let (main, background) = (Queue { device, ..self }, device.background());
+
+        let width = |rows| {
+            let heights = device.tuning().wide_block_rows;
+            device.tuning().panel_width() << heights.iter().filter(|&&least| rows >= least).count()
+        };
+        let free = device.properties().multiprocessors;
+        let mut schedule = Schedule { main, panels: Panels::new(main, pivots.len()), free };
+        let result = schedule.blocked(a, pivots, 0, &width, Some(background));
+        if result.is_err() {
+            // The matrix must outlive the updates that are still queued.
+            self.stream.follow(background.stream)?;
+        }
+        result
+    }
+}
+
+struct Schedule<'a> {
+    main: Queue<'a>,
+    panels: Panels<'a>,
+    /// The multiprocessors that the background leaves to the main stream at this point.
+    free: usize,
+}
+
+impl Schedule<'_> {
+    /// Right-looking LU of `a`, which starts at (`first`, `first`), by blocks of `width(rows left)`
+    /// columns. With a `background`, the last columns are updated while the next block is factored.
+    fn blocked<T: Real>(
+        &mut self,
+        a: MatrixView<T>,
+        pivots: Slice<u32>,
+        first: usize,
+        width: &dyn Fn(usize) -> usize,
+        background: Option<Queue>,
+    ) -> Result<()> {
+        let (main, all, mut done, mut pending) = (self.main, self.free, 0, None);
+        while done < pivots.len() {
+            let steps = width(a.rows() - done).min(pivots.len() - done);
+            let (left, rest) = a.split_rows(done).1.split_columns(done);
+            let (block, right) = rest.split_columns(pitch::<T>(steps));
+            let own = pivots.slice(done..done + steps);
+            self.block(block, own, first + done)?;
+            if let Some(update) = pending.take() {
+                main.stream.wait(&update)?;
+                self.free = all;
+            }
+            let swaps = Swaps { pivots: own, first: first + done, also: left };
+            main.swap_and_solve(swaps, block.block(0, 0, steps, steps), Diagonal::Unit, right)?;
+            done += steps;
+
+            let l21 = block.split_rows(steps).1.split_columns(steps).0;
+            let (u12, a22) = right.split_rows(steps);
+            let now = background.map_or(a22.columns(), |_| self.urgent(a22, width(a22.rows())));
+            let ((u12, u13), (a22, a23)) = (u12.split_columns(now), a22.split_columns(now));
+            main.gemm_within(all, -T::ONE, l21, u12, T::ONE, a22)?;
+            if let Some(background) = background.filter(|_| !a23.is_empty()) {
+                // The next panel starts first, so the update takes the multiprocessors it leaves.
+                self.free = self.panels.blocks::<T>(a23.rows()).min(all / 2).max(1);
+                background.stream.follow(main.stream)?;
+                // SAFETY: the main stream touches only the next block until it has waited for this.
+                let [l21, u13, a23] = [l21, u13, a23].map(|view| unsafe { view.unordered() });
+                background.gemm_within(all - self.free, -T::ONE, l21, u13, T::ONE, a23)?;
+                pending = Some(background.stream.record()?);
+            }
+        }
+        Ok(pending.map_or(Ok(()), |update| main.stream.wait(&update))?)
+    }
+
+    /// How many columns of `rest` to update on the whole device before its first `next` are
+    /// factored. The others take about as long as those will.
+    fn urgent<T: Real>(&self, rest: MatrixView<T>, next: usize) -> usize {
+        let tuning = self.main.device.tuning();
+        if rest.rows().saturating_mul(rest.columns()) < tuning.look_ahead_elements {
+            return rest.columns();
+        }
+        let excess = rest.columns().saturating_sub(tuning.look_ahead_row_bytes / size_of::<T>());
+        excess.max(1).next_multiple_of(next).min(rest.columns())
+    }
+
+    /// Factors a block whose columns are all steps, but for part of a chunk.
+    fn block<T: Real>(&mut self, a: MatrixView<T>, pivots: Slice<u32>, first: usize) -> Result<()> {
+        let widest = self.main.device.tuning().panel_width();
+        let narrower = match pivots.len() {
+            steps if steps > widest => widest,
+            _ if self.panels.in_registers(a, pivots, first)? => return Ok(()),
+            steps if steps > NARROW => (steps / 4).next_multiple_of(NARROW),
+            _ => return self.panels.by_columns(a, pivots, first),
+        };
+        self.blocked(a, pivots, first, &|_| narrower, None)
+    }
+}
