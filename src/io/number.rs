@@ -74,7 +74,7 @@ fn parse_unusual<T: Real>(text: &str, comma: bool) -> Outcome<T> {
     let plain = String::from_utf8(text.bytes().map(respell).collect());
     let mut plain = plain.expect("only ASCII was replaced");
     if !plain.is_ascii() {
-        plain = plain.replace('\u{2212}', "-");
+        plain = plain.trim().replace('\u{2212}', "-");
     }
     // Fortran drops the letter before an exponent of three digits: 0.15-100.
     if let [.., b'0'..=b'9', b'+' | b'-', b'1'..=b'3', _, _] = plain.as_bytes()

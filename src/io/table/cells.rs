@@ -68,14 +68,21 @@ pub fn is_word(cell: &str) -> bool {
 fn is_spreadsheet_error(cell: &str) -> bool {
     let Some(name) = cell.strip_prefix('#') else { return cell.starts_with("Err:") };
     let capitals = !name.contains(|c: char| c.is_lowercase() || c == ' ');
-    capitals && (name.ends_with(['!', '?']) || name.starts_with("N/") || name == "NV")
+    capitals && (name.ends_with(['!', '?', '#']) || name.starts_with("N/") || name == "NV")
 }
 
 /// Whether a line is a comment, or the fence of a block of code.
 pub fn is_comment(line: &str) -> bool {
     let line = line.trim_ascii_start();
     match line.bytes().next() {
-        Some(b'#') => !line.split([',', ';', '\t', ' ']).next().is_some_and(is_spreadsheet_error),
+        // A spreadsheet shows ### for a number that is too wide.
+        Some(b'#') if line.starts_with("###") => {
+            !line.trim_start_matches('#').starts_with([',', ';'])
+        }
+        Some(b'#') => {
+            let first = line.split([',', ';', '\t', ' ']).next().unwrap_or_default();
+            first.ends_with('#') || !is_spreadsheet_error(first)
+        }
         Some(b'%') => true,
         _ => line.starts_with("```"),
     }

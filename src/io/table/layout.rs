@@ -63,9 +63,10 @@ impl Top {
         if let Some((number, _)) = self.headings.last().filter(|_| header.is_empty()) {
             return Err(number::not_a_number("").at(*number));
         }
-        let numbered = matches!(columns[0], Column::RowNumbers(_));
-        for (index, (number, line)) in self.headings.iter().enumerate() {
-            if !(numbered && index + 1 == self.headings.len()) {
+        // No row lies above a header that names several columns.
+        let names_all = header.len() == columns.len().max(2) && header.iter().all(|c| is_word(c));
+        if !names_all && !matches!(columns[0], Column::RowNumbers(_)) {
+            for (number, line) in &self.headings {
                 check_heading(line, separator, columns.len()).map_err(|fault| fault.at(*number))?;
             }
         }
@@ -149,7 +150,10 @@ fn check_heading(line: &str, separator: u8, width: usize) -> Outcome<()> {
     }
     let values = cells.iter().filter(|cell| is_value(cell)).count();
     let words = cells.iter().filter(|cell| is_word(cell)).count();
-    let title = || is_word(cells[0]) && cells.len() != width && values < width.max(words);
+    let has_prose = |cell: &str| cell.split(' ').any(|token| token.len() > 2 && is_word(token));
+    let worded =
+        || is_word(cells[0]) || words > values || (cells.len() == 1 && has_prose(cells[0]));
+    let title = || cells.len() != width && values < width.max(words) && worded();
     if values == 0 || title() {
         return Ok(());
     }

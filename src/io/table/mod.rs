@@ -66,6 +66,15 @@ fn push_plain<'a, T: Real>(
     (taken, &line[line.len() - rest.len()..])
 }
 
+/// Whether a line is like `5,05` or `1,000`, whose second cell nobody would write so.
+fn is_split_number(line: &str) -> bool {
+    line.split_once(",0").is_some_and(|(whole, fraction)| {
+        fraction.starts_with(|c: char| c.is_ascii_digit())
+            && whole.parse::<i64>().is_ok()
+            && whole.strip_prefix('0').is_none_or(str::is_empty)
+    })
+}
+
 /// The rows so far.
 struct Rows<T> {
     layout: Layout,
@@ -112,6 +121,13 @@ impl<T: Real> Rows<T> {
         }
         if cells.any(|cell| !cell.is_empty()) {
             return Err(self.ragged(line));
+        }
+        if columns.len() == 2 && separator == b',' && is_split_number(line) {
+            refuse!(
+                "{} may be one number: for decimal commas put `sep=;` on the first line, and remove \
+                 thousands separators",
+                excerpt(line)
+            );
         }
         let values = || {
             let cells = cells::split(line, separator).zip(columns);
