@@ -60,7 +60,8 @@ pub fn json<T: Serialize>(
     stdout.flush()
 }
 
-enum Field<'a, T> {
+/// A JSON value, or an array as nested lists.
+pub enum Field<'a, T> {
     Value(&'a Value),
     Array(ArrayViewD<'a, T>),
 }
