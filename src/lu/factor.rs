@@ -46,9 +46,9 @@ impl Device {
         self.admit_lu(m, n)?;
         let whole = || match a.on(self)? {
             Resident::Uploaded(a) if !a.is_column_major() && n.is_multiple_of(T::CHUNK) => {
-                Lu::in_place(self, a.into_buffer(), (m, n))
+                Lu::in_buffer(self, None, a.into_buffer(), (m, n))
             }
-            a => Lu::filled_by(self, (m, n), |factors| self.queue().copy(a.matrix(), factors)),
+            a => Lu::in_buffer(self, Some(a.matrix()), room(self, (m, n))?, (m, n)),
         };
         let need = Need::of::<T>(m as f64 * n as f64, n, [A::ON_HOST; 2]);
         self.whole_or_in_parts(need, whole, || {
@@ -73,14 +73,20 @@ impl<T: Real> Lu<T> {
         (m, n): (usize, usize),
         fill: impl FnOnce(MatrixView<T>) -> Result<()>,
     ) -> Result<Self> {
-        let factors = device.queue().stream.allocate(m.saturating_mul(pitch::<T>(n)))?;
+        let factors = room(device, (m, n))?;
         fill(padded(&factors, (m, n)))?;
-        Self::in_place(device, factors, (m, n))
+        Self::in_buffer(device, None, factors, (m, n))
     }
 
-    fn in_place(device: &Device, factors: Buffer<T>, shape: (usize, usize)) -> Result<Self> {
+    /// Factors `source` in the room `factors`, or without one what lies there.
+    fn in_buffer(
+        device: &Device,
+        source: Option<MatrixView<T>>,
+        factors: Buffer<T>,
+        shape: (usize, usize),
+    ) -> Result<Self> {
         let pivots = device.queue().stream.allocate(shape.0.min(shape.1))?;
-        device.queue().factor(padded(&factors, shape), pivots.as_slice())?;
+        device.queue().copy_and_factor(source, padded(&factors, shape), pivots.as_slice())?;
         Ok(Self::new(device, Factors::Device(factors), shape, pivots))
     }
 
@@ -131,6 +137,10 @@ impl<T: Real> Lu<T> {
 /// `columns`, padded to whole chunks.
 pub(super) fn pitch<T: Real>(columns: usize) -> usize {
     columns.next_multiple_of(T::CHUNK)
+}
+
+fn room<T: Real>(device: &Device, (m, n): (usize, usize)) -> Result<Buffer<T>> {
+    Ok(device.queue().stream.allocate(m.saturating_mul(pitch::<T>(n)))?)
 }
 
 fn padded<T: Real>(factors: &Buffer<T>, (m, n): (usize, usize)) -> MatrixView<'_, T> {

@@ -7,7 +7,7 @@ use super::{
     triangle::Swaps,
 };
 use crate::{Real, Result, queue::Queue};
-use ferrowarp_host::{MatrixView, Slice};
+use ferrowarp_host::{Event, MatrixView, Slice};
 
 /// Each of the two streams' products may spend this, and a twentieth of the matrix's size.
 const LEAST_WORKSPACE: usize = 28 << 20;
@@ -16,6 +16,17 @@ impl Queue<'_> {
     /// Factors `a`, which has aligned rows of whole chunks, in place by as many steps as `pivots`
     /// has room for.
     pub(crate) fn factor<T: Real>(self, a: MatrixView<T>, pivots: Slice<u32>) -> Result<()> {
+        self.copy_and_factor(None, a, pivots)
+    }
+
+    /// [`Queue::factor`], after `a = source` if there is one. A large matrix is still being copied
+    /// while its first block is factored.
+    pub(super) fn copy_and_factor<T: Real>(
+        self,
+        source: Option<MatrixView<T>>,
+        a: MatrixView<T>,
+        pivots: Slice<u32>,
+    ) -> Result<()> {
         let mut tuning = self.device.tuning().clone();
         let workspace = LEAST_WORKSPACE + a.rows() * a.columns() * size_of::<T>() / 20;
         tuning.product.workspace = tuning.product.workspace.min(workspace);
@@ -28,9 +39,11 @@ impl Queue<'_> {
         };
         let free = device.properties().multiprocessors;
         let mut schedule = Schedule { main, panels: Panels::new(main, pivots.len()), free };
-        let result = schedule.blocked(a, pivots, 0, &width, Some(background));
+        let result = source
+            .map_or(Ok(None), |source| schedule.copy(source, a, width(a.rows()), background))
+            .and_then(|pending| schedule.blocked(a, pivots, 0, &width, Some(background), pending));
         if result.is_err() {
-            // The matrix must outlive the updates that are still queued.
+            // The matrix must outlive the work that is still queued.
             self.stream.follow(background.stream)?;
         }
         result
@@ -45,8 +58,29 @@ struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
+    /// Copies the first `columns` on the main stream. The event, if any, says when the rest is there.
+    fn copy<T: Real>(
+        &self,
+        source: MatrixView<T>,
+        a: MatrixView<T>,
+        columns: usize,
+        background: Queue,
+    ) -> Result<Option<Event>> {
+        if !self.looks_ahead(source) || source.columns() <= columns {
+            return self.main.copy(source, a).map(|()| None);
+        }
+        let ((source, source_rest), (a, rest)) =
+            (source.split_columns(columns), a.split_columns(columns));
+        self.main.copy(source, a)?;
+        background.stream.follow(self.main.stream)?;
+        // SAFETY: the main stream touches only the first columns until it has waited for this.
+        unsafe { background.copy(source_rest.unordered(), rest.unordered())? };
+        Ok(Some(background.stream.record()?))
+    }
+
     /// Right-looking LU of `a`, which starts at (`first`, `first`), by blocks of `width(rows left)`
     /// columns. With a `background`, the last columns are updated while the next block is factored.
+    /// All but the first block wait for `pending`.
     fn blocked<T: Real>(
         &mut self,
         a: MatrixView<T>,
@@ -54,8 +88,9 @@ impl Schedule<'_> {
         first: usize,
         width: &dyn Fn(usize) -> usize,
         background: Option<Queue>,
+        mut pending: Option<Event>,
     ) -> Result<()> {
-        let (main, all, mut done, mut pending) = (self.main, self.free, 0, None);
+        let (main, all, mut done) = (self.main, self.free, 0);
         while done < pivots.len() {
             let steps = width(a.rows() - done).min(pivots.len() - done);
             let (left, rest) = a.split_rows(done).1.split_columns(done);
@@ -88,14 +123,21 @@ impl Schedule<'_> {
         Ok(pending.map_or(Ok(()), |update| main.stream.wait(&update))?)
     }
 
+    fn looks_ahead<T: Real>(&self, a: MatrixView<T>) -> bool {
+        a.rows().saturating_mul(a.columns()) >= self.main.device.tuning().look_ahead_elements
+    }
+
     /// How many columns of `rest` to update on the whole device before its first `next` are
     /// factored. The others take about as long as those will.
     fn urgent<T: Real>(&self, rest: MatrixView<T>, next: usize) -> usize {
-        let tuning = self.main.device.tuning();
-        if rest.rows().saturating_mul(rest.columns()) < tuning.look_ahead_elements {
+        if !self.looks_ahead(rest) {
             return rest.columns();
         }
-        let excess = rest.columns().saturating_sub(tuning.look_ahead_row_bytes / size_of::<T>());
+        // More blocks than a cluster has make a panel little slower, and leave the update less.
+        let device = self.main.device;
+        let crowding = (self.panels.blocks::<T>(rest.rows()) as f64 / 16.0).clamp(1.0, 2.0);
+        let hidden = (device.tuning().look_ahead_row_bytes / size_of::<T>()) as f64 / crowding;
+        let excess = rest.columns().saturating_sub(hidden as usize);
         excess.max(1).next_multiple_of(next).min(rest.columns())
     }
 
@@ -108,6 +150,6 @@ impl Schedule<'_> {
             steps if steps > NARROW => (steps / 4).next_multiple_of(NARROW),
             _ => return self.panels.by_columns(a, pivots, first),
         };
-        self.blocked(a, pivots, first, &|_| narrower, None)
+        self.blocked(a, pivots, first, &|_| narrower, None, None)
     }
 }
