@@ -46,6 +46,20 @@ pub enum Error {
         /// The least that was reached.
         backward_error: f64,
     },
+    /// Some members of a batch have no trustworthy answer.
+    #[error(
+        "{failed} of {count} matrices failed: the first is number {first}, counting from 0, which is {status}"
+    )]
+    Batch {
+        /// How many failed.
+        failed: usize,
+        /// How many there are.
+        count: usize,
+        /// The first that failed.
+        first: usize,
+        /// Why that one did.
+        status: crate::Status,
+    },
     /// [`Device::auto`](crate::Device::auto) chose the simulator, and the job is too large for it.
     #[error(
         "there is no GPU, and the simulator would take about {minutes} minutes: to wait for it, \
@@ -67,7 +81,11 @@ impl Error {
         use Error::*;
         matches!(
             self,
-            NotFinite { .. } | Singular { .. } | IllConditioned { .. } | Inaccurate { .. }
+            NotFinite { .. }
+                | Singular { .. }
+                | IllConditioned { .. }
+                | Inaccurate { .. }
+                | Batch { .. }
         )
     }
 

@@ -14,6 +14,7 @@
 
 mod add;
 mod array;
+mod batch;
 mod device;
 mod error;
 pub mod io;
@@ -27,6 +28,7 @@ mod transfer;
 mod tuning;
 
 pub use array::DeviceArray;
+pub use batch::{Batch, BatchLu, BatchTuning, Status, VectorsOrMatrices};
 pub use cuda_std::Real;
 pub use device::Device;
 pub use error::{Error, Result};

@@ -40,6 +40,8 @@ pub struct Tuning {
     pub least_spread: usize,
     /// Whether panels go straight from device to device where they can, and not through the host.
     pub peer_copies: bool,
+    /// The thresholds of batches.
+    pub batch: crate::BatchTuning,
 }
 
 impl Tuning {
@@ -69,6 +71,7 @@ impl Default for Tuning {
             band_bytes: 128 << 20,
             least_spread: 32,
             peer_copies: true,
+            batch: crate::BatchTuning::default(),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 #![no_std]
 
+pub mod batched;
 pub mod lu;
 pub mod matmul;
 pub mod solve;

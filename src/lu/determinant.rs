@@ -34,7 +34,7 @@ impl Determinant {
         Self { exponent: self.exponent + exponent, ..self }
     }
 
-    fn new(value: f64) -> Self {
+    pub(crate) fn new(value: f64) -> Self {
         if value == 0.0 {
             return Self { mantissa: 0.0, exponent: 0.0 };
         }

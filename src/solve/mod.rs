@@ -4,8 +4,8 @@ mod coefficients;
 mod parts;
 pub(crate) mod passes;
 mod refine;
-mod scaling;
-mod verify;
+pub(crate) mod scaling;
+pub(crate) mod verify;
 
 use crate::{
     Determinant, Device, DeviceArray, Error, Lu, Operand, Real, Result, VectorOrMatrix,

@@ -14,16 +14,16 @@ use ferrowarp_kernels::solve::Exponent;
 use std::ops::RangeInclusive;
 
 /// A matrix whose rows, and whose columns, differ by no more binary orders than this is left alone.
-const SPREAD: f64 = 3.0;
+pub(crate) const SPREAD: f64 = 3.0;
 
 /// The exponents at which a matrix needs no scaling. Those of `f64` fit `f32` too.
-fn matrix_exponents<T: Real>() -> RangeInclusive<f64> {
+pub(crate) fn matrix_exponents<T: Real>() -> RangeInclusive<f64> {
     if T::DOUBLE { -64.0..=64.0 } else { -32.0..=32.0 }
 }
 
 /// The exponents at which a right-hand side leaves room for the solution and its residual. The
 /// range is wide, because scaling down flushes the small elements.
-fn side_exponents<T: Real>() -> RangeInclusive<f64> {
+pub(crate) fn side_exponents<T: Real>() -> RangeInclusive<f64> {
     if T::DOUBLE { -512.0..=832.0 } else { -48.0..=48.0 }
 }
 

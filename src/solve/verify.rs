@@ -23,7 +23,7 @@ const GOAL: f64 = 2.0;
 const LEAST_MIXED_RCOND: f64 = 1e-12;
 
 /// The most backward error that is trusted: what rounding may leave in the residual itself.
-fn tolerance<T: Real>(n: usize) -> f64 {
+pub(crate) fn tolerance<T: Real>(n: usize) -> f64 {
     (16.0 + 2.0 * (n as f64).sqrt()) * T::EPSILON.to_f64()
 }
 

@@ -15,6 +15,7 @@ pub use column::{eliminate_and_search, swap_pivot};
 pub use panel::{PANEL_THREADS, panel};
 pub use pivot::Candidate;
 pub use team::MAILBOX_WORDS;
+pub(crate) use triangle::{STEP, substitute};
 pub use triangle::{largest_triangle, most_strips, strip_columns, swap_and_solve};
 
 /// The most columns in a panel.

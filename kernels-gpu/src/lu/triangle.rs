@@ -154,7 +154,10 @@ pub unsafe fn swap_and_solve<T: Real, H: Tier, const UNIT: bool>(
 /// Solves for the first [`STEP`] rows of `x` with the triangle on top of `l`, and takes their part
 /// out of the other rows. Those are a multiple of `STEP`, and if there are any the columns are one
 /// of 32. A barrier must come before and after.
-pub fn substitute<T: Real, H: Tier, const UNIT: bool>(l: Tile<T>, x: Tile<T>) {
+pub fn substitute<T: Real, H: Tier, const UNIT: bool>(
+    l: Matrix<T, impl cuda_std::Space>,
+    x: Tile<T>,
+) {
     let column = thread::rank();
     if column < x.columns() {
         let entry = |i, k: usize| match UNIT {

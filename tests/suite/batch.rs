@@ -1,7 +1,0 @@
-//! Batches of small matrices.
-
-use crate::harness::Test;
-
-pub fn tests() -> Vec<Test> {
-    tests! {}
-}
