@@ -208,6 +208,11 @@ pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
     let Some(bench) = Bench::<T, H>::load(layout, a, job.n, verdicts.len()) else { return };
     let (team, slot, shifts) = (bench.team, bench.team.index(), bench.shifts);
     let (member, lu, tags) = (bench.first + slot, bench.matrices.member(slot), bench.tags(slot));
+    // The right-hand sides are read once the order of the rows is known.
+    let first_side = member * (job.n as usize * job.sides as usize);
+    if first_side < b.len() {
+        copy::prefetch(b.part(first_side, 1));
+    }
     let survey = prepare(team, job, lu, shifts);
     team.sync();
     bench.factor::<WIDTH>(job.n);
