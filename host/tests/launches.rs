@@ -99,7 +99,7 @@ fn a_shape_past_a_limit_is_refused() -> Result<()> {
 }
 
 #[test]
-#[cfg_attr(not(feature = "cuda"), ignore = "there is no PTX")]
+#[cfg_attr(not(target_os = "linux"), ignore = "there is no PTX")]
 fn a_program_holds_only_the_kernels_of_its_own_crate() {
     #[kernel]
     fn axpy() {}

@@ -6,6 +6,7 @@
 #![no_std]
 
 pub mod batched;
+pub mod lessons;
 pub mod lu;
 pub mod matmul;
 pub mod solve;

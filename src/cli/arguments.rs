@@ -76,6 +76,16 @@ pub enum Command {
     /// Show each device, the driver, and what is missing
     #[command(after_help = "Example:\n  ferrowarp devices --json")]
     Devices,
+    /// Write a project with one kernel, its host program and its test
+    #[command(after_help = "Example:\n  ferrowarp new blur && cd blur && cargo run")]
+    New {
+        /// A new or empty folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The folder or git address of ferrowarp's source [default: where this program was built]
+        #[arg(long, value_name = "DIR|URL")]
+        source: Option<String>,
+    },
     #[command(flatten)]
     Compute(Computation),
 }

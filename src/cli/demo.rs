@@ -3,11 +3,13 @@
 use super::{
     Failure, Result,
     arguments::{Dtype, Options},
-    device, print, progress,
+    device,
+    lessons::LESSONS,
+    print, progress,
 };
 use ferrowarp::{
     Device, Real,
-    ndarray::{Array, Array1, ArrayRef1, ArrayRef2, ShapeBuilder, Zip},
+    ndarray::{Array, Array1, ArrayRef, ArrayRef1, ArrayRef2, Dimension, ShapeBuilder, Zip},
 };
 use serde_json::json;
 use std::{any::type_name, time::Instant};
@@ -44,7 +46,8 @@ struct Measured {
 }
 
 pub fn list(options: &Options) -> Result {
-    let entries = demos::<f64>().map(|demo| [demo.name, demo.about]);
+    let demos = demos::<f64>().map(|demo| [demo.name, demo.about]);
+    let entries = [&demos[..], &LESSONS.map(|lesson| [lesson.name, lesson.about])].concat();
     if options.json {
         let entries = entries.iter().map(|[name, about]| json!({"name": name, "about": about}));
         return Ok(print::line(json!({"demos": entries.collect::<Vec<_>>()}))?);
@@ -53,6 +56,9 @@ pub fn list(options: &Options) -> Result {
 }
 
 pub fn run(options: &Options, name: Option<&str>) -> Result {
+    if let Some(lesson) = LESSONS.iter().find(|lesson| Some(lesson.name) == name) {
+        return lesson.run(options);
+    }
     match options.dtype {
         Some(Dtype::F32) => run_in::<f32>(options, name),
         _ => run_in::<f64>(options, name),
@@ -107,9 +113,7 @@ fn add<T: Real>(device: &Device, n: usize) -> Result<Measured> {
     let (a, b) = (random::<T, _>(n, 1), random::<T, _>(n, 2));
     let operands = (device.upload(&a)?, device.upload(&b)?);
     let (sum, seconds) = time(device, || device.add(&operands.0, &operands.1))?;
-    let sum = sum.download()?;
-    let errors = Zip::from(&sum).and(&a).and(&b);
-    let error = errors.fold(0.0, |error, &sum, &a, &b| larger(error, (sum - (a + b)).to_f64()));
+    let error = difference(&sum.download()?, &Zip::from(&a).and(&b).map_collect(|&a, &b| a + b));
     let work = ((3 * n * size_of::<T>()) as f64, "GB/s");
     Ok(Measured { shape: vec![n], seconds, work, error, tolerance: 0.0 })
 }
@@ -155,21 +159,26 @@ fn time<R>(device: &Device, work: impl Fn() -> ferrowarp::Result<R>) -> Result<(
     Ok((result, best))
 }
 
-fn tolerance<T: Real>(n: usize) -> f64 {
+pub fn tolerance<T: Real>(n: usize) -> f64 {
     n as f64 * T::EPSILON.to_f64()
 }
 
-fn random<T: Real, S: ShapeBuilder>(shape: S, seed: u64) -> Array<T, S::Dim> {
+pub fn random<T: Real, S: ShapeBuilder>(shape: S, seed: u64) -> Array<T, S::Dim> {
     let mut random = fastrand::Rng::with_seed(seed);
     Array::from_shape_simple_fn(shape, || T::from_f64(random.f64() - 0.5))
 }
 
-fn apply<T: Real>(matrix: &ArrayRef2<T>, vector: &ArrayRef1<f64>) -> Array1<f64> {
+pub fn apply<T: Real>(matrix: &ArrayRef2<T>, vector: &ArrayRef1<f64>) -> Array1<f64> {
     matrix.rows().into_iter().map(|row| row.mapv(T::to_f64).dot(vector)).collect()
 }
 
-fn largest(vector: &ArrayRef1<f64>) -> f64 {
+pub fn largest(vector: &ArrayRef1<f64>) -> f64 {
     vector.iter().copied().fold(0.0, larger)
+}
+
+/// The largest difference between two elements at the same place.
+pub fn difference<T: Real, D: Dimension>(a: &ArrayRef<T, D>, b: &ArrayRef<T, D>) -> f64 {
+    Zip::from(a).and(b).fold(0.0, |error, &a, &b| larger(error, (a - b).to_f64()))
 }
 
 /// The larger magnitude. Unlike `max` it keeps a NaN.

@@ -6,6 +6,8 @@ mod demo;
 mod device;
 mod failure;
 mod job;
+mod lessons;
+mod new;
 mod plot;
 mod print;
 mod progress;
@@ -35,6 +37,7 @@ fn run(Arguments { command, options }: &Arguments) -> Result {
         Some(Command::Demo { list: true, .. }) => demo::list(options),
         Some(Command::Demo { name, .. }) => demo::run(options, name.as_deref()),
         Some(Command::Devices) => device::list(options),
+        Some(Command::New { folder, source }) => new::run(folder, source.as_deref(), options),
         Some(Command::Compute(computation)) => commands::run(computation, options),
     }
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod failures;
+mod lessons;
 mod memory;
 
 use crate::harness::{Outcome, Test};
@@ -18,7 +19,7 @@ pub fn tests() -> Vec<Test> {
     let built = cfg!(feature = "cli");
     commands::tests()
         .into_iter()
-        .chain(failures::tests())
+        .chain(failures::tests()).chain(lessons::tests())
         .chain(memory::tests())
         .filter(|_| built)
         .collect()

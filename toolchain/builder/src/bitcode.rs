@@ -116,7 +116,10 @@ lto = "fat"
 codegen-units = 1
 
 [workspace]
-"#
+
+[patch.crates-io]
+{}"#,
+        unpacked_beside(source)
     );
     fs::create_dir_all(folder).at(folder)?;
     update(&folder.join("Cargo.toml"), &manifest)?;
@@ -128,6 +131,17 @@ codegen-units = 1
         update(&folder.join("Cargo.lock"), &lock)?;
     }
     Ok(())
+}
+
+/// Patches for the toolchain's crates that cargo has unpacked beside `source`. In the trial build
+/// of `cargo package` they are in no registry that the nested cargo can reach.
+fn unpacked_beside(source: &Path) -> String {
+    let patch = |name| {
+        let path = source.with_file_name(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
+        path.exists().then(|| format!("{name}.path = {path:?}\n"))
+    };
+    let names = ["ferrowarp-macros", "ferrowarp-simulator", "ferrowarp-std"];
+    names.into_iter().filter_map(patch).collect()
 }
 
 fn package_name(source: &Path) -> Result<String, Error> {
