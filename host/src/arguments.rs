@@ -76,12 +76,14 @@ pub trait Argument<P> {
     fn bind(self, binder: &mut Binder) -> Result<()>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<T> for T {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push(self)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<&'static [T]> for Slice<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push_view(self.allocation, self.as_ptr())?;
@@ -89,18 +91,21 @@ impl<T: Pod> Argument<&'static [T]> for Slice<'_, T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<*const T> for Slice<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push_view(self.allocation, self.as_ptr())
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<*mut T> for Slice<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push_view(self.allocation, self.as_ptr())
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<Global<T>> for Slice<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         // SAFETY: only an unsafe kernel takes a raw view, and its launch answers for the accesses.
@@ -108,12 +113,14 @@ impl<T: Pod> Argument<Global<T>> for Slice<'_, T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<Matrix<T>> for MatrixView<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push_view(self.allocation, self.raw)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<&'static T> for Slice<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         match self.is_empty() {
@@ -125,12 +132,14 @@ impl<T: Pod> Argument<&'static T> for Slice<'_, T> {
 
 // Each safe view has the layout of the raw one that is pushed for it.
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod, M> Argument<&'static [Atomic<T>]> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         Argument::<&[T]>::bind(self.as_slice(), binder)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.outputs.push(Owners { axes: 1, threads: [self.len(), 1, 1] });
@@ -138,12 +147,14 @@ impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod> Argument<InputMatrix<T>> for MatrixView<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         Argument::<Matrix<T>>::bind(self, binder)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DOWN, ACROSS>>
     for MatrixViewMut<'_, T>
 {
@@ -157,6 +168,7 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DO
 
 macro_rules! as_slice {
     ($($buffer:ty => $parameter:ty,)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<T: Pod, M> Argument<$parameter> for $buffer {
             fn bind(self, binder: &mut Binder) -> Result<()> {
                 Argument::<$parameter>::bind(self.as_slice(), binder)

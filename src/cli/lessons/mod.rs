@@ -10,7 +10,7 @@ use super::{
     arguments::{Dtype, Options},
     device, print, progress,
 };
-use ferrowarp::{Device, ndarray::ArrayRef2};
+use ferrowarp::{Device, host::Context, ndarray::ArrayRef2};
 use ladder::Ladder;
 use serde_json::json;
 
@@ -78,7 +78,11 @@ impl Lesson {
         if options.dtype == Some(Dtype::F64) {
             return Err(Failure::usage("the lessons compute in f32: leave out --dtype"));
         }
-        let device = device::open(options)?;
+        let mut device = device::open(options)?;
+        if device.is_simulator() {
+            // This one looks for races in our own kernels too, since a reader may have changed them.
+            device = Device::new(Context::simulator())?.with_tier(device.tier());
+        }
         let mut parts = progress::show(self.name, None, |_| (self.teach)(&device))?;
         let source = self.source.map(|name| format!("kernels-gpu/src/lessons/{name}.rs"));
         parts.extend(source.map(|path| Part::Text(format!("The kernels are in {path}."))));
