@@ -32,10 +32,10 @@ pub struct Binder<'a> {
 /// The threads among which an output is shared out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Owners {
-    /// How many axes tell them apart.
-    pub axes: usize,
-    /// How many along each axis have something to write.
-    pub threads: [usize; 3],
+    /// Whether y tells them apart too.
+    pub two_axes: bool,
+    /// How many along x and y have something to write.
+    pub threads: [usize; 2],
 }
 
 impl Binder<'_> {
@@ -142,7 +142,7 @@ impl<T: Pod, M> Argument<&'static [Atomic<T>]> for &mut Buffer<T, M> {
 #[diagnostic::do_not_recommend]
 impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
-        binder.outputs.push(Owners { axes: 1, threads: [self.len(), 1, 1] });
+        binder.outputs.push(Owners { two_axes: false, threads: [self.len(), 1] });
         Argument::<Global<T>>::bind(self, binder)
     }
 }
@@ -159,9 +159,10 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DO
     for MatrixViewMut<'_, T>
 {
     fn bind(self, binder: &mut Binder) -> Result<()> {
+        const { assert!(DOWN > 0 && ACROSS > 0, "a thread owns at least one element") };
         let view = self.as_view();
-        let threads = [view.columns().div_ceil(ACROSS), view.rows().div_ceil(DOWN), 1];
-        binder.outputs.push(Owners { axes: 2, threads });
+        let threads = [view.columns().div_ceil(ACROSS), view.rows().div_ceil(DOWN)];
+        binder.outputs.push(Owners { two_axes: true, threads });
         Argument::<Matrix<T>>::bind(view, binder)
     }
 }

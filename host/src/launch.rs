@@ -10,7 +10,6 @@ use cuda_std::launch::{Instance, Safe};
 use ferrowarp_simulator::Shape;
 
 const DEFAULT_THREADS: usize = 256;
-const AXES: [&str; 3] = ["x", "y", "z"];
 const MOST_THREADS: [usize; 3] = [1024, 1024, 64];
 const MOST_BLOCKS: [usize; 3] = [i32::MAX as usize, 65535, 65535];
 
@@ -141,21 +140,21 @@ impl Grid {
             Extent::Outputs if outputs.is_empty() => {
                 return Err("it has no output for `Grid::auto` to cover: use `Grid::cover`".into());
             }
-            // The threads of a grid that is too small take several turns.
-            Extent::Outputs => [0, 1, 2].map(|axis| {
-                let threads = outputs.iter().map(|output| output.threads[axis]).fold(0, usize::max);
-                let axes = outputs.iter().map(|output| output.axes).fold(3, usize::min);
-                threads.div_ceil(block[axis]).min(if axis < axes { MOST_BLOCKS[axis] } else { 1 })
-            }),
+            Extent::Outputs => {
+                let [across, down] = [0, 1].map(|axis| {
+                    let threads = outputs.iter().map(|output| output.threads[axis]);
+                    threads.fold(0, usize::max).div_ceil(block[axis])
+                });
+                let layers = down.div_ceil(MOST_BLOCKS[1]).max(1);
+                [across, down.div_ceil(layers), layers]
+            }
         };
-        let mut spare_axes = outputs.iter().flat_map(|output| output.axes..3);
-        if let Some(axis) = spare_axes.find(|&axis| block[axis] > 1 || grid[axis] > 1) {
-            return Err(format!("threads along {} would write the same elements", AXES[axis]));
-        }
-        let shared_bytes = self.shared_bytes.unwrap_or(kernel.shared_bytes);
         if !within(grid, MOST_BLOCKS) {
-            Err(format!("a grid of {grid:?} blocks; the most is {MOST_BLOCKS:?}"))
-        } else if self.cluster == 0 || grid[0] % self.cluster != 0 {
+            return Err(format!("a grid of {grid:?} blocks; the most is {MOST_BLOCKS:?}"));
+        }
+        outputs.iter().try_for_each(|output| output.check(grid, block))?;
+        let shared_bytes = self.shared_bytes.unwrap_or(kernel.shared_bytes);
+        if self.cluster == 0 || grid[0] % self.cluster != 0 {
             Err(format!("{} blocks do not form clusters of {}", grid[0], self.cluster))
         } else if shared_bytes > device.shared_memory {
             Err(format!(
@@ -172,6 +171,26 @@ impl Grid {
                 shared_bytes,
                 cooperative: self.cooperative,
             })
+        }
+    }
+}
+
+impl Owners {
+    /// Whether each element has exactly one owner in a launch of this shape.
+    fn check(self, grid: [usize; 3], block: [usize; 3]) -> Result<(), String> {
+        let launched = [grid[0] * block[0], grid[1] * grid[2] * block[1]];
+        let short = (0..2).any(|axis| launched[axis] < self.threads[axis]);
+        if block[2] > 1 || launched[1] > 1 && !self.two_axes {
+            let axis = if block[2] > 1 { "z" } else { "y or z" };
+            Err(format!("threads along {axis} would write the same elements"))
+        } else if short && !self.threads.contains(&0) {
+            Err(format!(
+                "an output needs {:?} threads along x and y, and the grid has {launched:?}: use \
+                 `Grid::auto()`",
+                self.threads
+            ))
+        } else {
+            Ok(())
         }
     }
 }

@@ -8,7 +8,7 @@ static PROGRAM: Program = Program::new(&[]);
 
 #[kernel]
 fn scale_and_add(factor: u32, addend: u32, mut values: Output<u32>) {
-    values.iter_mut().for_each(|(_, value)| *value = *value * factor + addend);
+    values.update(|_, old| old * factor + addend);
 }
 
 #[test]

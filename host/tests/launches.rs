@@ -8,7 +8,7 @@ static PROGRAM: Program = Program::new(MODULES);
 
 #[kernel(threads = 64, instances(T = [f32]))]
 fn increment<T: Real>(mut values: Output<T>) {
-    values.iter_mut().for_each(|(_, value)| *value += T::ONE);
+    values.update(|_, old| old + T::ONE);
 }
 
 #[kernel]
@@ -31,24 +31,39 @@ fn assert_refused(launch: Result<()>, reason: &str) {
 }
 
 #[test]
-fn any_grid_visits_each_element_once() -> Result<()> {
+fn a_launch_visits_each_element_once_or_is_refused() -> Result<()> {
     let context = Context::simulator();
     let (stream, mut random) = (context.stream(), fastrand::Rng::with_seed(1));
-    for case in 0..100 {
-        let [rows, columns] = [(); 2].map(|()| random.usize(0..30));
-        let [blocks, threads] = [(); 2].map(|()| [random.usize(1..5), random.usize(1..5), 1]);
-        let grid = |blocks| if case % 2 == 0 { Grid::blocks_3d(blocks) } else { Grid::auto() };
+    for case in 0..200 {
+        let [rows, columns] = [(); 2].map(|()| random.usize(0..20));
+        let blocks = [(); 3].map(|()| random.usize(1..5));
+        let threads = [random.usize(1..5), random.usize(1..5), 1];
+        let auto = case % 2 == 0;
+        let grid = |blocks| if auto { Grid::auto() } else { Grid::blocks_3d(blocks) };
 
         let mut matrix = stream.zeros::<u32>(rows * columns)?;
         let view = (matrix.matrix_mut(rows, columns),);
-        stream.launch(&PROGRAM, increment_matrix(), grid(blocks).threads_3d(threads), view)?;
-        assert_eq!(stream.download(&matrix)?, vec![1; rows * columns], "case {case}");
+        let launch = stream.launch(&PROGRAM, increment_matrix(), grid(blocks).threads_3d(threads), view);
+        let covers = 3 * blocks[0] * threads[0] >= columns && 2 * blocks[1] * blocks[2] * threads[1] >= rows;
+        assert_eq!(launch.is_ok(), auto || covers || rows * columns == 0, "case {case}");
+        assert_eq!(stream.download(&matrix)?, vec![launch.is_ok().into(); rows * columns]);
 
         let mut vector = stream.zeros::<f32>(rows)?;
         let row = grid([blocks[0], 1, 1]).threads(threads[0]);
-        stream.launch(&PROGRAM, increment::<f32>(), row, (&mut vector,))?;
-        assert_eq!(stream.download(&vector)?, vec![1.0; rows], "case {case}");
+        let launch = stream.launch(&PROGRAM, increment::<f32>(), row, (&mut vector,));
+        assert_eq!(launch.is_ok(), auto || blocks[0] * threads[0] >= rows, "case {case}");
+        assert_eq!(stream.download(&vector)?, vec![launch.is_ok().into(); rows]);
     }
+    Ok(())
+}
+
+#[test]
+fn a_tall_matrix_goes_on_along_z() -> Result<()> {
+    let context = Context::simulator();
+    let (stream, rows) = (context.stream(), 2 * 65536 + 1);
+    let (mut column, grid) = (stream.zeros::<u32>(rows)?, Grid::auto().threads(1));
+    stream.launch(&PROGRAM, increment_matrix(), grid, (column.matrix_mut(rows, 1),))?;
+    assert!(stream.download(&column)?.iter().all(|&count| count == 1));
     Ok(())
 }
 
@@ -62,7 +77,7 @@ fn a_shape_in_which_threads_would_share_an_element_is_refused() -> Result<()> {
             "along y",
         );
     }
-    let (mut matrix, deep) = (stream.zeros::<u32>(4)?, Grid::blocks_3d([1, 1, 2]));
+    let (mut matrix, deep) = (stream.zeros::<u32>(4)?, Grid::auto().threads_3d([1, 1, 2]));
     let view = (matrix.matrix_mut(2, 2),);
     assert_refused(stream.launch(&PROGRAM, increment_matrix(), deep, view), "along z");
     Ok(())

@@ -26,8 +26,8 @@ pub unsafe fn add_grid_stride(a: Global<f32>, b: Global<f32>, c: Global<f32>) {
     }
 }
 
-/// The same loop, inside [`Output::fill`]. A thread can reach no element but its own, and the
-/// reads are checked, so there is nothing left to promise.
+/// An [`Output`] lets a thread reach no element but its own, the reads are checked, and so is the
+/// launch's size. There is nothing left to promise.
 #[kernel]
 pub fn add_safely(a: &[f32], b: &[f32], mut c: Output<f32>) {
     c.fill(|i| a[i] + b[i]);

@@ -18,9 +18,8 @@ pub fn transpose_in_tiles<const PADDING: usize>(
     mut b: OutputMatrix<f32, 4>,
     tiles: &mut Tiles<f32, 32, 32, 1, PADDING>,
 ) {
-    for patch in b.patches() {
-        let [top, left] = patch.corner();
-        let [square] = tiles.load(|i, j| [a.get_or_zero(left + i, top + j)]);
-        patch.fill(|i, j| square[[j, i]]);
-    }
+    let patch = b.patch();
+    let [top, left] = patch.corner();
+    let [square] = tiles.load(|i, j| [a.get_or_zero(left + i, top + j)]);
+    patch.fill(|i, j| square[[j, i]]);
 }

@@ -152,7 +152,7 @@ fn a_panic_names_its_kernel_file_and_line(device: &Device) -> Outcome {
         stream.launch(&PROGRAM, features::lookup(), Grid::auto(), arguments)?;
         Ok(stream.synchronize()?)
     })?;
-    let place = format!("kernels/src/features.rs:{}:16", features::LOOKUP_LINE + 1);
+    let place = format!("kernels/src/features.rs:{}:9", features::LOOKUP_LINE + 1);
     let named = |text: &String| text.contains("lookup: panic at ") && text.contains(&place);
     assert!(output.as_ref().is_some_and(named), "{output:?}");
     Ok(())

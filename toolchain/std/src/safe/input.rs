@@ -27,6 +27,25 @@ impl<T: Pod> InputMatrix<T> {
         Self(self.0.t())
     }
 
+    /// The `rows` x `columns` block whose first element is (`row`, `column`). Constant indices into
+    /// a block of constant size need no further checks.
+    ///
+    /// # Panics
+    /// If the block is not inside the matrix.
+    #[inline]
+    #[track_caller]
+    pub fn block(self, row: usize, column: usize, rows: usize, columns: usize) -> Self {
+        let fits = |first: usize, len, all| first.checked_add(len).is_some_and(|end| end <= all);
+        ensure!(
+            fits(row, rows, self.rows()) & fits(column, columns, self.columns()),
+            "block out of bounds",
+            "a {rows} x {columns} block at ({row}, {column}) is outside a {} x {} matrix",
+            self.rows(),
+            self.columns()
+        );
+        Self(self.0.block(row, column, rows, columns))
+    }
+
     /// Element (`row`, `column`), if there is one.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]

@@ -2,12 +2,12 @@
 //!
 //! Which thread owns an element follows from the view's type and the launch's shape alone, and a
 //! thread can reach no other. So no two threads meet, whatever their code does. The host refuses a
-//! launch with more axes than the view has, in which two threads would own the same elements.
+//! launch in which an element would have two owners, or none.
 
 use crate::{Global, Matrix, Pod, thread};
 use core::{array, marker::PhantomData};
 
-/// An array in which thread `t` of `n` owns the elements `t`, `t + n`, `t + 2n` and so on.
+/// An array in which thread `i` of the grid owns element `i`. An element can be an array itself.
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Output<T>(Global<T>);
@@ -25,26 +25,28 @@ impl<T: Pod> Output<T> {
         self.0.is_empty()
     }
 
-    /// Sets each element of this thread to `value(index)`.
+    /// Sets this thread's element, if it has one, to `value(index)`.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn fill(&mut self, mut value: impl FnMut(usize) -> T) {
-        for index in thread::grid_stride(self.len()) {
+    pub fn fill(&mut self, value: impl FnOnce(usize) -> T) {
+        let index = thread::grid_rank();
+        if index < self.len() {
             self.0.write(index, value(index));
         }
     }
 
-    /// The elements of this thread, each with its index.
+    /// Sets this thread's element, if it has one, to `value(index, old)`.
     #[inline]
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
-        // SAFETY: each index comes once, and to no other thread.
-        thread::grid_stride(self.len()).map(|i| (i, unsafe { &mut *self.0.as_ptr().add(i) }))
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn update(&mut self, value: impl FnOnce(usize, T) -> T) {
+        let elements = self.0;
+        self.fill(|index| value(index, elements.read(index)));
     }
 }
 
-/// A matrix that is cut into [`Patch`]es, which the blocks of the grid share out. In a patch each
-/// thread owns `DOWN` x `ACROSS` elements, one block's width apart. The launch's x runs along a
-/// row, and its y down a column.
+/// A matrix in which each block owns one [`Patch`], and each of its threads `DOWN` x `ACROSS`
+/// elements of that, one block's size apart. The launch's x runs along a row, and its y down a
+/// column. Where the blocks along y do not suffice, those along z go on.
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct OutputMatrix<T, const DOWN: usize = 1, const ACROSS: usize = 1>(Matrix<T>);
@@ -62,32 +64,28 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> OutputMatrix<T, DOWN, ACROS
         self.0.columns()
     }
 
-    /// The patches of this block, which all its threads get in the same order.
+    /// This block's patch.
     #[inline]
-    pub fn patches(&mut self) -> impl Iterator<Item = Patch<'_, T, DOWN, ACROSS>> {
-        const { assert!(DOWN > 0 && ACROSS > 0, "a thread owns at least one element") };
-        let (block, grid, size) = (thread::block_idx(), thread::grid_dim(), thread::block_dim());
-        let (height, width) = (DOWN * size.y as usize, ACROSS * size.x as usize);
-        let (matrix, first) = (self.0, block.x as usize * width);
-        let mut corner = [block.y as usize * height, first];
-        core::iter::from_fn(move || {
-            let patch = Patch { matrix, corner, loan: PhantomData };
-            corner[1] += grid.x as usize * width;
-            if corner[1] >= matrix.columns() {
-                corner = [corner[0] + grid.y as usize * height, first];
-            }
-            matrix.contains(patch.corner[0], patch.corner[1]).then_some(patch)
-        })
+    pub fn patch(&mut self) -> Patch<'_, T, DOWN, ACROSS> {
+        let (block, size, own) = (thread::block_idx(), thread::block_dim(), thread::thread_idx());
+        let [height, width] = [size.y as usize, size.x as usize];
+        let down = block.z * thread::grid_dim_y() + block.y;
+        Patch {
+            matrix: self.0,
+            corner: [down as usize * DOWN * height, block.x as usize * ACROSS * width],
+            rows: array::from_fn(|m| own.y as usize + m * height),
+            columns: array::from_fn(|n| own.x as usize + n * width),
+            loan: PhantomData,
+        }
     }
 
     /// Sets each element of this thread to `value(row, column)`.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn fill(&mut self, mut value: impl FnMut(usize, usize) -> T) {
-        for patch in self.patches() {
-            let [top, left] = patch.corner;
-            patch.fill(|i, j| value(top + i, left + j));
-        }
+        let patch = self.patch();
+        let [top, left] = patch.corner;
+        patch.fill(|i, j| value(top + i, left + j));
     }
 
     /// Sets each element of this thread to `value(row, column, old)`.
@@ -104,6 +102,8 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> OutputMatrix<T, DOWN, ACROS
 pub struct Patch<'a, T, const DOWN: usize, const ACROSS: usize> {
     matrix: Matrix<T>,
     corner: [usize; 2],
+    rows: [usize; DOWN],
+    columns: [usize; ACROSS],
     loan: PhantomData<&'a mut T>,
 }
 
@@ -117,37 +117,35 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Patch<'_, T, DOWN, ACROSS> 
     /// The rows of the patch in which this thread's elements lie.
     #[inline]
     pub fn rows(&self) -> [usize; DOWN] {
-        array::from_fn(|n| thread::thread_idx_y() as usize + n * thread::block_dim_y() as usize)
+        self.rows
     }
 
     /// The columns of the patch in which this thread's elements lie.
     #[inline]
     pub fn columns(&self) -> [usize; ACROSS] {
-        array::from_fn(|n| thread::thread_idx_x() as usize + n * thread::block_dim_x() as usize)
+        self.columns
     }
 
     /// Sets each element of this thread to `value(i, j)`, where `i` and `j` count from the corner.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn fill(self, mut value: impl FnMut(usize, usize) -> T) {
-        let (rows, columns) = (self.rows(), self.columns());
-        self.set(|m, n| value(rows[m], columns[n]));
+    pub fn fill(&self, mut value: impl FnMut(usize, usize) -> T) {
+        self.set(|m, n| value(self.rows[m], self.columns[n]));
     }
 
     /// Sets this thread's elements, in the order of [`Patch::rows`] and [`Patch::columns`].
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn store(self, values: [[T; ACROSS]; DOWN]) {
+    pub fn store(&self, values: [[T; ACROSS]; DOWN]) {
         self.set(|m, n| values[m][n]);
     }
 
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    fn set(self, mut value: impl FnMut(usize, usize) -> T) {
-        let (rows, columns, [top, left]) = (self.rows(), self.columns(), self.corner);
+    fn set(&self, mut value: impl FnMut(usize, usize) -> T) {
         for m in 0..DOWN {
             for n in 0..ACROSS {
-                let (row, column) = (top + rows[m], left + columns[n]);
+                let (row, column) = (self.corner[0] + self.rows[m], self.corner[1] + self.columns[n]);
                 if self.matrix.contains(row, column) {
                     self.matrix.write(row, column, value(m, n));
                 }

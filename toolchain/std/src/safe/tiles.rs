@@ -17,7 +17,12 @@ pub struct Tiles<
     const COLUMNS: usize,
     const COUNT: usize = 1,
     const PADDING: usize = 0,
->(PhantomData<*mut T>);
+> {
+    /// The thread's number in its block, and the threads there.
+    rank: usize,
+    threads: usize,
+    element: PhantomData<*mut T>,
+}
 
 impl<T: Pod, const ROWS: usize, const COLUMNS: usize, const COUNT: usize, const PADDING: usize>
     Tiles<T, ROWS, COLUMNS, COUNT, PADDING>
@@ -32,7 +37,8 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize, const COUNT: usize, const 
     #[doc(hidden)]
     #[inline]
     pub unsafe fn new() -> Self {
-        Self(PhantomData)
+        let (rank, threads) = thread::in_block();
+        Self { rank: rank as usize, threads: threads as usize, element: PhantomData }
     }
 
     /// Sets element (`i`, `j`) of the tiles to `values(i, j)`, and returns them for reading.
@@ -50,17 +56,20 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize, const COUNT: usize, const 
             let start = shared::dynamic_shared_mem::<T>().add(n * Self::LEN);
             Shared::new(start, Self::LEN).matrix(ROWS, COLUMNS, COLUMNS + PADDING)
         });
-        let (rank, threads) = thread::in_block();
-        let (rank, threads) = (rank as usize, threads as usize);
-        // Every thread is done with the old contents.
-        barrier();
-        for pass in 0..(ROWS * COLUMNS).div_ceil(threads) {
+        let Self { rank, threads, .. } = *self;
+        let mut fetch = |pass| {
             let (i, j) = match threads % COLUMNS {
                 0 => (rank / COLUMNS + pass * (threads / COLUMNS), rank % COLUMNS),
                 _ => ((rank + pass * threads) / COLUMNS, (rank + pass * threads) % COLUMNS),
             };
-            if i < ROWS {
-                let values = values(i, j);
+            (i < ROWS).then(|| (i, j, values(i, j)))
+        };
+        // The first values are on their way while the thread waits.
+        let first = fetch(0);
+        // Every thread is done with the old contents.
+        barrier();
+        for pass in 0..(ROWS * COLUMNS).div_ceil(threads) {
+            if let Some((i, j, values)) = if pass == 0 { first } else { fetch(pass) } {
                 for n in 0..COUNT {
                     tiles[n].write(i, j, values[n]);
                 }
