@@ -43,8 +43,10 @@ fn a_launch_visits_each_element_once_or_is_refused() -> Result<()> {
 
         let mut matrix = stream.zeros::<u32>(rows * columns)?;
         let view = (matrix.matrix_mut(rows, columns),);
-        let launch = stream.launch(&PROGRAM, increment_matrix(), grid(blocks).threads_3d(threads), view);
-        let covers = 3 * blocks[0] * threads[0] >= columns && 2 * blocks[1] * blocks[2] * threads[1] >= rows;
+        let launch =
+            stream.launch(&PROGRAM, increment_matrix(), grid(blocks).threads_3d(threads), view);
+        let covers =
+            3 * blocks[0] * threads[0] >= columns && 2 * blocks[1] * blocks[2] * threads[1] >= rows;
         assert_eq!(launch.is_ok(), auto || covers || rows * columns == 0, "case {case}");
         assert_eq!(stream.download(&matrix)?, vec![launch.is_ok().into(); rows * columns]);
 

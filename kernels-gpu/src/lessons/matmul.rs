@@ -34,9 +34,8 @@ pub fn matmul_in_tiles<const SIDE: usize, const HELD: usize>(
     let ([top, left], rows, columns) = (patch.corner(), patch.rows(), patch.columns());
     let mut sums = [[0.0; HELD]; HELD];
     for depth in thread::stride(0, a.columns(), SIDE) {
-        let [a, b] = tiles.load(|i, j| {
-            [a.get_or_zero(top + i, depth + j), b.get_or_zero(depth + i, left + j)]
-        });
+        let [a, b] = tiles
+            .load(|i, j| [a.get_or_zero(top + i, depth + j), b.get_or_zero(depth + i, left + j)]);
         for k in 0..SIDE {
             let (a, b) = (rows.map(|i| a[[i, k]]), columns.map(|j| b[[k, j]]));
             for m in 0..HELD {

@@ -10,7 +10,7 @@ use std::{collections::VecDeque, panic::Location};
 /// Up to 16 bytes on their way to shared memory.
 #[derive(Clone, Copy)]
 pub struct Packet {
-    target: *mut u8,
+    pub(crate) target: *mut u8,
     data: [u8; 16],
     pub(crate) bytes: usize,
 }

@@ -116,7 +116,7 @@ fn watch(start: *const u8, bytes: usize, kind: Access) {
 /// that starts it.
 #[inline]
 #[track_caller]
-pub fn touch(start: *const u8, bytes: usize, kind: Access) {
+pub(crate) fn touch(start: *const u8, bytes: usize, kind: Access) {
     let line = Location::caller();
     if let Err(cause) = machine::with(|m| m.check(start, bytes, kind, line)) {
         fault(format_args!("{cause}"));

@@ -115,10 +115,7 @@ impl Machine {
         kind: Access,
         line: Line,
     ) -> Result<(), String> {
-        // Transaction barriers do not pass on clocks yet.
-        let (Some(shadow), true) = (&mut self.shadow, self.transactions.is_empty()) else {
-            return Ok(());
-        };
+        let Some(shadow) = &mut self.shadow else { return Ok(()) };
         let thread = &self.threads[self.current];
         let new = Stamp { line, who: thread.who, time: self.order.now, atomic: kind.is_atomic() };
         let (mut address, end) = (start.addr(), start.addr() + bytes);

@@ -4,6 +4,7 @@ use crate::{
     copy::Packet,
     fault,
     machine::{self, park},
+    memory::{Access, touch},
     order::Clock,
 };
 use std::{collections::BTreeMap, iter, mem};
@@ -88,6 +89,10 @@ pub fn send(barrier: *mut u64, packet: Packet) {
 /// Sends the packets of a bulk copy.
 #[track_caller]
 pub fn send_all(barrier: *mut u64, packets: impl Iterator<Item = Packet>) {
+    let packets: Vec<_> = packets.collect();
+    for packet in &packets {
+        touch(packet.target, packet.bytes, Access::Write);
+    }
     release(barrier);
     update(barrier, |state| state.in_flight.extend(packets));
 }

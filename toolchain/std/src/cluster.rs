@@ -143,8 +143,8 @@ impl Barrier {
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn send<T: Pod>(self, peer: usize, target: Shared<T>, index: usize, value: T) {
         const { assert!(size_of::<T>() == 16) };
-        // The access is the peer's: it counts as made by whoever waits on the barrier there.
-        let target = target.element(index, Access::Atomic);
+        // The access is the peer's: the simulator checks it there.
+        let target = target.element(index, Access::Address);
         cfg_select! {
             target_os = "cuda" => unsafe {
                 let [a, b, c, d]: [u32; 4] = bytemuck::cast(value);

@@ -145,7 +145,8 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Patch<'_, T, DOWN, ACROSS> 
     fn set(&self, mut value: impl FnMut(usize, usize) -> T) {
         for m in 0..DOWN {
             for n in 0..ACROSS {
-                let (row, column) = (self.corner[0] + self.rows[m], self.corner[1] + self.columns[n]);
+                let (row, column) =
+                    (self.corner[0] + self.rows[m], self.corner[1] + self.columns[n]);
                 if self.matrix.contains(row, column) {
                     self.matrix.write(row, column, value(m, n));
                 }
