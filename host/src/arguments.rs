@@ -32,8 +32,8 @@ pub struct Binder<'a> {
 /// The threads among which an output is shared out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Owners {
-    /// Whether y tells them apart too.
-    pub two_axes: bool,
+    /// In a matrix, the elements of each along x and y.
+    pub share: Option<[usize; 2]>,
     /// How many along x and y have something to write.
     pub threads: [usize; 2],
 }
@@ -142,7 +142,7 @@ impl<T: Pod, M> Argument<&'static [Atomic<T>]> for &mut Buffer<T, M> {
 #[diagnostic::do_not_recommend]
 impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
-        binder.outputs.push(Owners { two_axes: false, threads: [self.len(), 1] });
+        binder.outputs.push(Owners { share: None, threads: [self.len(), 1] });
         Argument::<Global<T>>::bind(self, binder)
     }
 }
@@ -162,7 +162,7 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Argument<OutputMatrix<T, DO
         const { assert!(DOWN > 0 && ACROSS > 0, "a thread owns at least one element") };
         let view = self.as_view();
         let threads = [view.columns().div_ceil(ACROSS), view.rows().div_ceil(DOWN)];
-        binder.outputs.push(Owners { two_axes: true, threads });
+        binder.outputs.push(Owners { share: Some([ACROSS, DOWN]), threads });
         Argument::<Matrix<T>>::bind(view, binder)
     }
 }

@@ -180,9 +180,14 @@ impl Owners {
     fn check(self, grid: [usize; 3], block: [usize; 3]) -> Result<(), String> {
         let launched = [grid[0] * block[0], grid[1] * grid[2] * block[1]];
         let short = (0..2).any(|axis| launched[axis] < self.threads[axis]);
-        if block[2] > 1 || launched[1] > 1 && !self.two_axes {
+        let too_wide = |share: [usize; 2]| {
+            (0..2).any(|axis| launched[axis].saturating_mul(share[axis]) > u32::MAX as usize)
+        };
+        if block[2] > 1 || launched[1] > 1 && self.share.is_none() {
             let axis = if block[2] > 1 { "z" } else { "y or z" };
             Err(format!("threads along {axis} would write the same elements"))
+        } else if self.share.is_some_and(too_wide) {
+            Err("the grid spans 2^32 or more rows or columns of an `OutputMatrix`".into())
         } else if short && !self.threads.contains(&0) {
             Err(format!(
                 "an output needs {:?} threads along x and y, and the grid has {launched:?}: use \

@@ -82,6 +82,8 @@ fn a_shape_in_which_threads_would_share_an_element_is_refused() -> Result<()> {
     let (mut matrix, deep) = (stream.zeros::<u32>(4)?, Grid::auto().threads_3d([1, 1, 2]));
     let view = (matrix.matrix_mut(2, 2),);
     assert_refused(stream.launch(&PROGRAM, increment_matrix(), deep, view), "along z");
+    let (view, vast) = ((matrix.matrix_mut(2, 2),), Grid::blocks(1 << 30));
+    assert_refused(stream.launch(&PROGRAM, increment_matrix(), vast, view), "2^32");
     Ok(())
 }
 

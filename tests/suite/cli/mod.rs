@@ -19,7 +19,8 @@ pub fn tests() -> Vec<Test> {
     let built = cfg!(feature = "cli");
     commands::tests()
         .into_iter()
-        .chain(failures::tests()).chain(lessons::tests())
+        .chain(failures::tests())
+        .chain(lessons::tests())
         .chain(memory::tests())
         .filter(|_| built)
         .collect()

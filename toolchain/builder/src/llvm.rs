@@ -18,7 +18,7 @@ type Text = *const c_char;
 /// they index stay in registers. No other loop is touched.
 const OPTIONS: [&CStr; 7] = [
     c"ferrowarp",
-    c"-unroll-threshold=1000000",
+    c"-unroll-threshold-aggressive=1000000",
     c"-unroll-full-max-count=64",
     c"-unroll-allow-partial=false",
     c"-unroll-runtime=false",

@@ -25,8 +25,9 @@ const SHARED_SPACE: c_uint = 3;
 const CONSTANT_SPACE: c_uint = 4;
 /// What a tensor map needs.
 const GRID_CONSTANT_ALIGNMENT: u64 = 64;
-/// Parts of the symbols of the code in `core` that prints floats. Inlined, it doubles in size.
-const FLOAT_PRINTING: [&str; 2] = ["3num7flt2dec", "3num6bignum"];
+/// Parts of the symbols of the code that formats text. Inlined and unrolled, it takes the driver
+/// many seconds to compile.
+const FORMATTING: [&str; 3] = ["3fmt", "7flt2dec", "6bignum"];
 const DRIVER_FUNCTIONS: [&str; 3] = ["vprintf", "malloc", "free"];
 
 /// What `ferrowarp-std` needs and Rust cannot write: anything with an address space.
@@ -98,8 +99,12 @@ pub fn prepare(module: &Module) -> Result<(), Error> {
             if (api.IsDeclaration)(function) == 0 {
                 (api.AddAttributeAtIndex)(function, FUNCTION, convergent);
                 let name = module.name(function);
-                let bulky = FLOAT_PRINTING.iter().any(|path| name.contains(path));
-                if has(function, "noreturn") || !(bulky || has(function, "noinline")) {
+                let small = has(function, "inlinehint") || has(function, "alwaysinline");
+                let formats = !small && FORMATTING.iter().any(|part| name.contains(part));
+                if formats && !has(function, "noreturn") {
+                    (api.AddAttributeAtIndex)(function, FUNCTION, attribute("optsize"));
+                    (api.AddAttributeAtIndex)(function, FUNCTION, attribute("minsize"));
+                } else if has(function, "noreturn") || !has(function, "noinline") {
                     (api.RemoveEnumAttributeAtIndex)(function, FUNCTION, kind(module, "noinline"));
                     (api.AddAttributeAtIndex)(function, FUNCTION, attribute("alwaysinline"));
                 }

@@ -42,6 +42,7 @@ impl Printer {
 }
 
 impl fmt::Write for Printer {
+    #[inline(never)]
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for byte in text.bytes().filter(|&byte| byte != 0) {
             if self.len >= PIECE {

@@ -68,13 +68,14 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> OutputMatrix<T, DOWN, ACROS
     #[inline]
     pub fn patch(&mut self) -> Patch<'_, T, DOWN, ACROSS> {
         let (block, size, own) = (thread::block_idx(), thread::block_dim(), thread::thread_idx());
-        let [height, width] = [size.y as usize, size.x as usize];
+        // The host has checked that all of these fit 32 bits, in which a GPU is faster.
         let down = block.z * thread::grid_dim_y() + block.y;
+        let corner = [down * DOWN as u32 * size.y, block.x * ACROSS as u32 * size.x];
         Patch {
             matrix: self.0,
-            corner: [down as usize * DOWN * height, block.x as usize * ACROSS * width],
-            rows: array::from_fn(|m| own.y as usize + m * height),
-            columns: array::from_fn(|n| own.x as usize + n * width),
+            corner,
+            rows: array::from_fn(|m| own.y + m as u32 * size.y),
+            columns: array::from_fn(|n| own.x + n as u32 * size.x),
             loan: PhantomData,
         }
     }
@@ -83,9 +84,7 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> OutputMatrix<T, DOWN, ACROS
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn fill(&mut self, mut value: impl FnMut(usize, usize) -> T) {
-        let patch = self.patch();
-        let [top, left] = patch.corner;
-        patch.fill(|i, j| value(top + i, left + j));
+        self.patch().set(|_, [row, column]| value(row, column));
     }
 
     /// Sets each element of this thread to `value(row, column, old)`.
@@ -101,9 +100,9 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> OutputMatrix<T, DOWN, ACROS
 #[derive(Debug)]
 pub struct Patch<'a, T, const DOWN: usize, const ACROSS: usize> {
     matrix: Matrix<T>,
-    corner: [usize; 2],
-    rows: [usize; DOWN],
-    columns: [usize; ACROSS],
+    corner: [u32; 2],
+    rows: [u32; DOWN],
+    columns: [u32; ACROSS],
     loan: PhantomData<&'a mut T>,
 }
 
@@ -111,44 +110,45 @@ impl<T: Pod, const DOWN: usize, const ACROSS: usize> Patch<'_, T, DOWN, ACROSS> 
     /// The row and column of the matrix at which the patch starts.
     #[inline]
     pub fn corner(&self) -> [usize; 2] {
-        self.corner
+        self.corner.map(|n| n as usize)
     }
 
     /// The rows of the patch in which this thread's elements lie.
     #[inline]
     pub fn rows(&self) -> [usize; DOWN] {
-        self.rows
+        self.rows.map(|n| n as usize)
     }
 
     /// The columns of the patch in which this thread's elements lie.
     #[inline]
     pub fn columns(&self) -> [usize; ACROSS] {
-        self.columns
+        self.columns.map(|n| n as usize)
     }
 
     /// Sets each element of this thread to `value(i, j)`, where `i` and `j` count from the corner.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn fill(&self, mut value: impl FnMut(usize, usize) -> T) {
-        self.set(|m, n| value(self.rows[m], self.columns[n]));
+        self.set(|[m, n], _| value(self.rows[m] as usize, self.columns[n] as usize));
     }
 
     /// Sets this thread's elements, in the order of [`Patch::rows`] and [`Patch::columns`].
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn store(&self, values: [[T; ACROSS]; DOWN]) {
-        self.set(|m, n| values[m][n]);
+        self.set(|[m, n], _| values[m][n]);
     }
 
+    /// `value` gets an element's place among this thread's, and in the matrix.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    fn set(&self, mut value: impl FnMut(usize, usize) -> T) {
+    fn set(&self, mut value: impl FnMut([usize; 2], [usize; 2]) -> T) {
         for m in 0..DOWN {
             for n in 0..ACROSS {
-                let (row, column) =
-                    (self.corner[0] + self.rows[m], self.corner[1] + self.columns[n]);
+                let row = (self.corner[0] + self.rows[m]) as usize;
+                let column = (self.corner[1] + self.columns[n]) as usize;
                 if self.matrix.contains(row, column) {
-                    self.matrix.write(row, column, value(m, n));
+                    self.matrix.write(row, column, value([m, n], [row, column]));
                 }
             }
         }
