@@ -67,7 +67,7 @@ impl Binder<'_> {
 /// | `OutputMatrix<T>` | `MatrixViewMut<T>` |
 /// | `Global<T>`, `*mut T` | `&mut Buffer<T>` or `Slice<T>` |
 #[diagnostic::on_unimplemented(
-    message = "a kernel parameter of type `{P}` does not accept `{Self}`",
+    message = "a kernel parameter of type `{P}` does not accept the host's `{Self}`",
     note = "numbers must have the parameter's exact type, and arrays must be on the device: \
             `&buffer` for an input, `&mut buffer` for an output"
 )]

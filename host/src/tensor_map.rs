@@ -47,6 +47,7 @@ impl<'a, T: Pod> MatrixView<'a, T> {
 /// `None` is a view without elements, all of whose fields are zero.
 macro_rules! optional {
     ($($argument:ident => $parameter:ident,)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl<T: Pod> Argument<$parameter<T>> for Option<$argument<'_, T>> {
             fn bind(self, binder: &mut Binder) -> Result<()> {
                 match self {
