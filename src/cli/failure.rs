@@ -1,7 +1,7 @@
 //! Why a command failed, and its exit code.
 
 use super::print;
-use ferrowarp::{Error, host};
+use ferrowarp::{Error, Status, host};
 use serde_json::json;
 use std::{fmt::Display, io, process::ExitCode};
 
@@ -63,11 +63,26 @@ impl From<Error> for Failure {
             Error::NotFinite { .. } => Self::new(UNTRUSTED, "not_finite", error),
             Error::IllConditioned { .. } => waivable("ill_conditioned"),
             Error::Inaccurate { .. } => waivable("inaccurate"),
+            Error::Batch { status, .. } => {
+                let advice =
+                    "--allow-untrusted gives the other answers, and with --json each failure";
+                Self::new(UNTRUSTED, kind(status), format!("{error}; {advice}"))
+            }
             Error::Shape { .. } => Self::shape(error),
             Error::TooSlow { .. } => Self::new(DEVICE, "too_slow", error),
             _ if error.is_numerical() => Self::wrong(error),
             _ => Self::new(DEVICE, "device", error),
         }
+    }
+}
+
+/// What scripts call the status of a batch's member.
+pub fn kind(status: Status) -> &'static str {
+    match status {
+        Status::Solved => "solved",
+        Status::Singular => "singular",
+        Status::NotFinite => "not_finite",
+        Status::Inaccurate => "inaccurate",
     }
 }
 

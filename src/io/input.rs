@@ -90,6 +90,11 @@ impl Input {
         self.length
     }
 
+    /// The array's shape, where a header tells it before the reading: in a `.npy` file.
+    pub fn shape(&self) -> Option<&[usize]> {
+        if let Contents::Npy(header) = &self.contents { Some(&header.shape) } else { None }
+    }
+
     /// Whether this is a `.npy` file of 32-bit or 16-bit floats.
     pub fn is_f32(&self) -> bool {
         matches!(&self.contents, Contents::Npy(header) if header.is_f32())

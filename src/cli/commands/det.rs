@@ -2,15 +2,21 @@
 
 use super::{Float, Input, Job, Operand, Result, print};
 use ferrowarp::Determinant;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::f64::consts::LN_10;
+
+type Field = (&'static str, fn(Determinant) -> Value);
+
+pub const FIELDS: [Field; 3] = [
+    ("sign", |det| json!((!det.sign().is_nan()).then(|| det.sign() as i8))),
+    ("logabsdet", |det| json!(det.ln_abs())),
+    ("det", |det| json!(in_range(det))),
+];
 
 pub fn det<T: Float>(mut job: Job<T>, a: Input) -> Result {
     let a = Operand::read(&mut job, a)?.into_square()?;
     let det = job.compute(move |device| device.determinant(&a))?;
-    job.field("sign", det.sign() as i8);
-    job.field("logabsdet", det.ln_abs());
-    job.field("det", in_range(det));
+    FIELDS.into_iter().for_each(|(name, field)| job.field(name, field(det)));
     if !job.json {
         print::line(decimal(det))?;
     }
@@ -24,9 +30,11 @@ fn in_range(det: Determinant) -> Option<f64> {
 }
 
 /// The value, with an exponent of any size.
-fn decimal(det: Determinant) -> String {
+pub fn decimal(det: Determinant) -> String {
     if let Some(value) = in_range(det) {
         return json!(value).to_string();
+    } else if det.sign().is_nan() {
+        return f64::NAN.to_string();
     }
     let power = det.ln_abs() / LN_10;
     // The exponent takes up some of the logarithm's digits.

@@ -27,6 +27,13 @@ impl Outputs {
         })
     }
 
+    pub fn refuse_plot(&self) -> Result {
+        match self.plot {
+            Some(_) => Err(Failure::usage("--plot draws one matrix, not a batch")),
+            None => Ok(()),
+        }
+    }
+
     fn sketch<T: Float>(&self, name: &str, matrix: &ArrayD<T>) -> Option<Thumbnail> {
         let matrix = self.plot.as_ref().and(matrix.view().into_dimensionality().ok())?;
         Some(Thumbnail::new(name, &matrix))

@@ -1,6 +1,7 @@
 //! The commands that read arrays from files.
 
 mod arithmetic;
+mod batch;
 mod det;
 mod lu;
 mod solve;
@@ -13,7 +14,7 @@ use super::{
 };
 use ferrowarp::{
     io::{Input, Output},
-    ndarray::{Array2, ArrayD, Axis},
+    ndarray::{Array, Array2, ArrayD, Axis, Dimension},
 };
 
 pub fn run(computation: &Computation, options: &Options) -> Result {
@@ -45,14 +46,22 @@ fn run_in<T: Float>(
     let checked = |to: &Destination| to.output.as_ref().map(Output::for_array).transpose();
     let job = || Job::<T>::start(options, allow_untrusted);
     let b = || b.expect("the command has two operands");
+    let is_batch = a.shape().is_some_and(|shape| shape.len() == 3);
     match computation {
+        Computation::Matmul(two) if is_batch => {
+            batch::matmul(checked(&two.output)?, job()?, a, b())
+        }
+        Computation::Solve(two) if is_batch => batch::solve(checked(&two.output)?, job()?, a, b()),
+        Computation::Inv { output, .. } if is_batch => batch::inv(checked(output)?, job()?, a),
+        Computation::Det(_) if is_batch => batch::det(job()?, a),
         Computation::Add(two) => arithmetic::add(checked(&two.output)?, job()?, a, b()),
         Computation::Matmul(two) => arithmetic::matmul(checked(&two.output)?, job()?, a, b()),
         Computation::Solve(two) => solve::solve(checked(&two.output)?, job()?, a, b()),
         Computation::Inv { output, .. } => solve::inv(checked(output)?, job()?, a),
         Computation::Det(_) => det::det(job()?, a),
         Computation::Lu { output, plot, .. } => {
-            lu::lu(lu::Outputs::check(output.as_deref(), plot.as_deref())?, job()?, a)
+            let factor = if is_batch { batch::lu } else { lu::lu };
+            factor(lu::Outputs::check(output.as_deref(), plot.as_deref())?, job()?, a)
         }
     }
 }
@@ -121,7 +130,8 @@ fn check_shape(output: &Option<Output>, shape: &[usize]) -> Result {
     Ok(output.iter().try_for_each(|output| output.check_shape(shape))?)
 }
 
-/// The matrix, or its one column.
-fn vector_if<T>(is_vector: bool, matrix: Array2<T>) -> ArrayD<T> {
-    if is_vector { matrix.remove_axis(Axis(1)).into_dyn() } else { matrix.into_dyn() }
+/// The matrices, or the one column of each.
+fn vector_if<T, D: Dimension>(is_vector: bool, matrices: Array<T, D>) -> ArrayD<T> {
+    let (last, matrices) = (Axis(matrices.ndim() - 1), matrices.into_dyn());
+    if is_vector { matrices.remove_axis(last) } else { matrices }
 }

@@ -39,7 +39,7 @@ pub fn inv<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input) -> Resul
     job.deliver(inverse.view().into_dyn(), output.as_ref())
 }
 
-fn trust<T>(job: &Job<T>) -> Trust {
+pub fn trust<T>(job: &Job<T>) -> Trust {
     if job.allow_untrusted { Trust::Waived } else { Trust::Required }
 }
 

@@ -13,7 +13,7 @@ use std::fs;
 
 pub fn tests() -> Vec<Test> {
     tests! {
-        everywhere: [runs_the_demo, solves_from_every_format],
+        everywhere: [runs_the_demo, solves_from_every_format, handles_a_batch],
         once: [
             lists_devices_and_demos,
             adds_and_multiplies,
@@ -54,6 +54,27 @@ fn solves_from_every_format(device: &Device) -> Outcome {
         assert!(report["backward_error"].as_f64().is_some_and(|error| error < 1e-15));
         assert!(report["seconds"]["reading"].is_f64() && report["seconds"]["computing"].is_f64());
     }
+    Ok(())
+}
+
+fn handles_a_batch(device: &Device) -> Outcome {
+    let shell = Shell::new(device, &[("b.csv", "2,4\n2,4\n2,4")])?;
+    let a = array![[[0.0, 1.0], [1.0, 0.0]], [[1.0, 1.0], [1.0, 1.0]], [[2.0, 0.0], [0.0, 2.0]]];
+    io::write(shell.path("a.npy"), &a)?;
+    assert_eq!(shell.stdout("det a.npy")?, "-1.0\n0.0\n4.0\n");
+    assert_eq!(shell.stdout("matmul a.npy b.csv")?, "4.0,2.0\n6.0,6.0\n4.0,8.0\n");
+    let factors = shell.json(0, "lu a.npy")?;
+    assert_eq!(factors["perm"], json!([[1, 0], [0, 1], [0, 1]]));
+    assert_eq!(
+        (&factors["singular"], &factors["u"][1]),
+        (&json!([1]), &json!([[1.0, 1.0], [0.0, 0.0]]))
+    );
+
+    assert!(shell.expect(1, "inv a.npy -o x.npy")?.stderr.contains("number 1"));
+    assert!(!shell.path("x.npy").exists());
+    let report = shell.json(0, "solve a.npy b.csv --allow-untrusted")?;
+    assert_eq!(report["result"], json!([[4.0, 2.0], [null, null], [1.0, 2.0]]));
+    assert_eq!(report["failed"], json!([{"index": 1, "kind": "singular"}]));
     Ok(())
 }
 
