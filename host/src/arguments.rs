@@ -139,7 +139,7 @@ impl<T: Pod, M> Argument<&'static [Atomic<T>]> for &mut Buffer<T, M> {
     }
 }
 
-#[diagnostic::do_not_recommend]
+// With no impl to recommend, the compiler would list the tuples instead.
 impl<T: Pod, M> Argument<Output<T>> for &mut Buffer<T, M> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.outputs.push(Owners { share: None, threads: [self.len(), 1] });

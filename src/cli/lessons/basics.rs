@@ -70,7 +70,7 @@ pub fn threads(device: &Device) -> Result<Vec<Part>> {
     let lines = ["a    ", "b    ", "a + b"].into_iter().zip(show(&rows, 4, 0));
     let lines: Vec<_> = lines.map(|(name, row)| name.to_owned() + &row).collect();
     let text = "One block of 16 threads. Thread i reads a[i] and b[i], and writes their sum.";
-    Ok(vec![Part::Text(text.into()), Part::Text(lines.join("\n")), Part::Ladder(ladder)])
+    Ok(vec![Part::Text(text.into()), Part::Text(lines.join("\n")), Part::Ladder(ladder.into())])
 }
 
 pub fn grid_stride(device: &Device) -> Result<Vec<Part>> {
@@ -97,7 +97,7 @@ pub fn grid_stride(device: &Device) -> Result<Vec<Part>> {
     let text = "One kernel on three grids. All move the same bytes, but a GPU hides the wait for\n\
         memory only when it has many warps to switch among. The library's kernel moves 16 bytes\n\
         a thread, and so makes a quarter of the requests.";
-    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder)])
+    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder.into())])
 }
 
 pub fn reduction(device: &Device) -> Result<Vec<Part>> {
@@ -125,5 +125,5 @@ pub fn reduction(device: &Device) -> Result<Vec<Part>> {
     })?;
     let text = "Atomic updates of one address happen one after another. A block that first adds up\n\
         its own share makes only one. Shuffles do that with fewer barriers than a tree.";
-    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder)])
+    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder.into())])
 }

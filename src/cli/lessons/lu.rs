@@ -143,7 +143,7 @@ fn ladder(device: &Device, n: usize) -> Result<Part> {
         |a| Ok(device.lu(&a)?),
         |lu| Ok(error(&a, &lu.packed()?.download()?, &lu.pivots()?)),
     )?;
-    Ok(Part::Ladder(ladder))
+    Ok(Part::Ladder(ladder.into()))
 }
 
 pub fn lu(device: &Device) -> Result<Vec<Part>> {

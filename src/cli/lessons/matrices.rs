@@ -55,7 +55,7 @@ pub fn transpose(device: &Device) -> Result<Vec<Part>> {
     let text = "Global memory comes in sectors of 32 bytes. A warp that reads down a column uses 4\n\
         bytes of each. A tile in shared memory lets it both read and write along rows, and\n\
         padding spreads the tile's columns over the banks.";
-    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder)])
+    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder.into())])
 }
 
 pub fn matmul(device: &Device) -> Result<Vec<Part>> {
@@ -85,5 +85,5 @@ pub fn matmul(device: &Device) -> Result<Vec<Part>> {
     let text = "Every step makes the same multiplications, and brings their operands from nearer by:\n\
         whole sectors, then shared memory, then registers. The library's kernel also loads the\n\
         next tile while it computes.";
-    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder)])
+    Ok(vec![Part::Text(text.into()), Part::Ladder(ladder.into())])
 }

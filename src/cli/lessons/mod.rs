@@ -70,7 +70,7 @@ pub const LESSONS: [Lesson; 7] = [
 /// What a lesson prints.
 enum Part {
     Text(String),
-    Ladder(Ladder),
+    Ladder(Box<Ladder>),
 }
 
 impl Lesson {

@@ -228,7 +228,7 @@ enum Gathering {
     Waiting,
     Done,
     Mismatch(usize),
-    Complete(u32, [*mut (); 32]),
+    Complete(u32),
 }
 
 /// Waits for the lanes in `mask`. The last to come applies `operation` to all their operands.
@@ -267,14 +267,16 @@ fn gather(mask: u32, operand: *mut (), operation: TypeId) -> Option<(u32, [*mut 
                 return Gathering::Mismatch(other);
             }
             warp.arrived &= !members;
-            let (operands, threads) = (warp.operands, warp.threads(members));
+            let threads = warp.threads(members);
             m.wake(threads);
-            Gathering::Complete(members, operands)
+            Gathering::Complete(members)
         });
         match state {
             Gathering::Waiting => park("its warp"),
             Gathering::Done => return None,
-            Gathering::Complete(members, operands) => return Some((members, operands)),
+            Gathering::Complete(members) => {
+                return Some((members, machine::with(|m| m.warps[index].operands)));
+            }
             Gathering::Mismatch(other) => {
                 fault(format_args!("lane {other} is in a different warp operation"))
             }

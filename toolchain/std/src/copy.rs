@@ -138,6 +138,6 @@ pub fn prefetch<T: Pod>(_view: Global<T>) {
     #[cfg(target_os = "cuda")]
     // SAFETY: a prefetch changes nothing and cannot fault.
     unsafe {
-        asm!("prefetch.global.L2 [{}];", in(reg64) _view.as_ptr(), options(nomem));
+        asm!("prefetch.global.L2 [{}];", in(reg64) _view.as_ptr() as usize, options(nomem));
     }
 }

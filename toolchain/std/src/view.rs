@@ -129,6 +129,7 @@ impl<T: Pod, S: Space> View<T, S> {
 cfg_select! {
     target_os = "cuda" => {
         /// Only the simulator tells accesses apart.
+        #[allow(dead_code)]
         pub(crate) enum Access { Read, Write, AtomicRead, AtomicWrite, Atomic, Acquire, Release, Address }
     }
     _ => {
