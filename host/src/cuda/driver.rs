@@ -109,6 +109,8 @@ entry_points! {
     cuDevicePrimaryCtxRelease_v2(device: i32);
     cuCtxSetCurrent(context: Handle);
     cuCtxSynchronize();
+    cuCtxGetLimit(value: &mut usize, limit: u32);
+    cuCtxSetLimit(limit: u32, value: usize);
     cuCtxGetStreamPriorityRange(least: &mut i32, greatest: &mut i32);
     cuMemGetInfo_v2(free: &mut usize, total: &mut usize);
     cuMemPoolCreate(pool: &mut Handle, properties: &PoolProperties);

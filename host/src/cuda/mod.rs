@@ -28,6 +28,10 @@ const POOL_USED_PEAK: u32 = 8;
 const PORTABLE_AND_MAPPED: u32 = 3;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_UNTIMED: u32 = 2;
+const LIMIT_STACK: u32 = 0;
+/// The bytes of a thread's stack once a kernel calls through pointers, as `println!` does. The
+/// driver cannot size such a stack, and its default is too small to format a float.
+const OPEN_ENDED_STACK: usize = 8 << 10;
 const JIT_ERROR_LOG_AND_SIZE: [u32; 2] = [5, 6];
 const FUNCTION_STATIC_SHARED: u32 = 1;
 const FUNCTION_MOST_DYNAMIC_SHARED: u32 = 8;
@@ -105,6 +109,11 @@ impl Gpu {
                 _ => error,
             })?;
             panics::listen(driver, module, instance.symbol, text)?;
+            if text.contains(".callprototype") {
+                let mut stack = 0;
+                driver.cuCtxGetLimit(&mut stack, LIMIT_STACK)?;
+                driver.cuCtxSetLimit(LIMIT_STACK, stack.max(OPEN_ENDED_STACK))?;
+            }
             driver.cuModuleGetFunction(&mut function, module, symbol.as_ptr())?;
             driver.cuFuncGetAttribute(&mut fixed, FUNCTION_STATIC_SHARED, function)?;
             let dynamic = self.properties.shared_memory as i32 - fixed;
