@@ -8,7 +8,7 @@ use clap::Parser;
 use fastrand::Rng;
 use ferrowarp::{
     Device, Real,
-    ndarray::{Array1, Array2, ArrayRef2, Axis, ShapeBuilder, s},
+    ndarray::{Array1, Array2, Array3, ArrayRef2, Axis, ShapeBuilder, s},
 };
 use std::{
     error::Error,
@@ -99,13 +99,14 @@ fn run_round(devices: &[Device; 2], options: &Options, random: &mut Rng) -> Outc
 
 /// One operation, of a size that is even on a logarithmic scale, whole, streamed or spread.
 fn run_one([first, second]: &[Device; 2], largest: usize, random: &mut Rng) -> Outcome {
-    fn operations<T: Real>() -> [(&'static str, Operation); 5] {
+    fn operations<T: Real>() -> [(&'static str, Operation); 6] {
         [
             ("copy", copy::<T>),
             ("matmul", matmul::<T>),
             ("lu", lu::<T>),
             ("solve", solve::<T>),
             ("inv", inv::<T>),
+            ("batch", batch::<T>),
         ]
     }
     let n = (largest as f64).powf(random.f64()).ceil() as usize;
@@ -156,6 +157,18 @@ fn inv<T: Real>(gpu: &Device, n: usize, random: &mut Rng) -> Outcome {
     let a = regular::<T>(n.div_ceil(4), random);
     let identity = Array2::from_diag_elem(a.nrows(), 1.0).mapv(T::from_f64);
     require_product(&a, &gpu.inv(&a)?, &identity, random)
+}
+
+fn batch<T: Real>(gpu: &Device, size: usize, random: &mut Rng) -> Outcome {
+    let (n, count) = (random.usize(1..=size.isqrt()), random.usize(1..=size));
+    let (mut a, b) =
+        (Array3::zeros((count, n, n)).mapv(T::from_f64), uniform::<T>(count, n, random));
+    a.outer_iter_mut().for_each(|mut member| member.assign(&regular(n, random)));
+    let (x, b) = (gpu.solve_batch(&a, &b)?.all()?.insert_axis(Axis(2)), b.insert_axis(Axis(2)));
+    (0..count).try_for_each(|k| {
+        let [a, x, b] = [&a, &x, &b].map(|all| all.index_axis(Axis(0), k));
+        require_product(&a, &x, &b, random)
+    })
 }
 
 /// Uniform in -1..1, by rows or by columns.

@@ -23,7 +23,7 @@ pub struct Device {
     /// For bulk work that runs beside a critical path on the main stream.
     background: Stream,
     level: Level,
-    tuning: Tuning,
+    tuning: Arc<Tuning>,
     refuses_long_jobs: bool,
     /// The other devices that share work on host arrays. They have no peers of their own.
     peers: Option<Arc<[Device]>>,
@@ -59,7 +59,7 @@ impl Device {
         Ok(Self {
             background: context.new_stream(Priority::Low)?,
             level: context.properties().level,
-            tuning: Tuning::default(),
+            tuning: Arc::default(),
             refuses_long_jobs: false,
             peers: None,
             context,
@@ -73,6 +73,7 @@ impl Device {
 
     /// The same device with other thresholds.
     pub fn with_tuning(self, tuning: Tuning) -> Self {
+        let tuning = Arc::new(tuning);
         self.each(|device| Self { tuning: tuning.clone(), ..device })
     }
 

@@ -2,6 +2,7 @@
 
 use super::{
     Status, own,
+    parts::Extent,
     plan::{self, Small},
     squares,
 };
@@ -45,10 +46,25 @@ impl Device {
     /// assert_eq!(lu.statuses()?, [Status::Solved, Status::Singular]);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn lu_batch<T: Real>(&self, a: &(impl Operand<T, Ix3> + ?Sized)) -> Result<BatchLu<T>> {
+    pub fn lu_batch<T: Real, A: Operand<T, Ix3> + ?Sized>(&self, a: &A) -> Result<BatchLu<T>> {
         let (count, n) = squares("lu", a.dimension())?;
         self.admit_batch(count, n, 0)?;
-        let (queue, a) = (self.queue(), a.on(self)?);
+        let extent = Extent { count, elements: 2 * n * n };
+        let whole = || self.factor_members(&*a.on(self)?);
+        self.whole_or_in_parts(extent.need::<T>([A::ON_HOST; 2]), whole, || {
+            let a = a.on_host()?;
+            let (factors, pivots) = self.by_runs(extent, a.raw_dim(), |run| {
+                let lu = run.device.factor_members(&run.upload(&a)?)?;
+                Ok((lu.packed()?, run.device.queue().stream.download(&lu.pivots)?))
+            })?;
+            let (factors, pivots) =
+                (self.upload(&factors)?.into_buffer(), self.queue().stream.upload(&pivots)?);
+            Ok(BatchLu { device: self.clone(), count, n, side: n, factors, pivots })
+        })
+    }
+
+    fn factor_members<T: Real>(&self, a: &DeviceArray<T, Ix3>) -> Result<BatchLu<T>> {
+        let (queue, count, n) = (self.queue(), a.shape()[0], a.shape()[1]);
         let small = Small::new::<T>(self, count, n, 0);
         let side = if small.is_some() { n } else { n.next_multiple_of(large::ALIGNMENT) };
         let factors = queue.stream.allocate((side * side).saturating_mul(count))?;

@@ -1,6 +1,7 @@
 //! Batches: 3-D arrays, whose first axis counts the matrices.
 
 mod lu;
+mod parts;
 mod plan;
 mod product;
 mod solve;

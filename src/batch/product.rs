@@ -1,7 +1,9 @@
 //! The products of a batch.
 
-use super::{VectorsOrMatrices, by_members, member};
-use crate::{Device, DeviceArray, Error, Level, Operand, Real, Result, queue::with_tier};
+use super::{VectorsOrMatrices, by_members, member, parts::Extent};
+use crate::{
+    Device, DeviceArray, Error, Level, Operand, Real, Result, operand::Resident, queue::with_tier,
+};
 use cuda_std::Hopper;
 use ferrowarp_host::Grid;
 use ferrowarp_kernels::batched::product::{members_of_block, multiply_elements, multiply_tiles};
@@ -26,9 +28,14 @@ impl Device {
     /// assert_eq!(products, array![[5.0, 11.0], [6.0, 5.0]]);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn matmul_batch<T: Real, D: VectorsOrMatrices, B: Operand<T, D> + ?Sized>(
+    pub fn matmul_batch<
+        T: Real,
+        D: VectorsOrMatrices,
+        A: Operand<T, Ix3> + ?Sized,
+        B: Operand<T, D> + ?Sized,
+    >(
         &self,
-        a: &(impl Operand<T, Ix3> + ?Sized),
+        a: &A,
         b: &B,
     ) -> Result<B::Owned<T, D>> {
         let (left, mut shape) = (a.dimension(), b.dimension());
@@ -38,11 +45,32 @@ impl Device {
         }
         self.admit(left.size() as f64 * (shape.extents()[2] + THIN) as f64)?;
         shape[1] = left[1];
-        let (a, b, c) = (a.on(self)?, by_members(b.on(self)?)?, self.allocate(shape)?);
+        let ([count, m, n], k) = (shape.extents(), left[2]);
+        let extent =
+            Extent { count, elements: (m * k + k * n).saturating_add(m.saturating_mul(n)) };
+        let whole = || B::deliver(self.products(&*a.on(self)?, b.on(self)?)?);
+        self.whole_or_in_parts(extent.need::<T>([A::ON_HOST, B::ON_HOST]), whole, || {
+            let (a, b) = (a.on_host()?, b.on_host()?);
+            let (c, _) = self.by_runs::<T, D, ()>(extent, shape, |run| {
+                let b = Resident::Uploaded(run.upload(&b)?);
+                Ok((run.device.products(&run.upload(&a)?, b)?, Vec::new()))
+            })?;
+            B::deliver_from_host(self, c)
+        })
+    }
+
+    fn products<T: Real, D: VectorsOrMatrices>(
+        &self,
+        a: &DeviceArray<T, Ix3>,
+        b: Resident<T, D>,
+    ) -> Result<DeviceArray<T, D>> {
+        let mut shape = b.raw_dim();
+        shape[1] = a.shape()[1];
+        let (b, c) = (by_members(b)?, self.allocate(shape)?);
         if !c.buffer().is_empty() {
-            self.multiply_members(&a, &b, &c)?;
+            self.multiply_members(a, &b, &c)?;
         }
-        B::deliver(c)
+        Ok(c)
     }
 
     fn multiply_members<T: Real, D: VectorsOrMatrices>(

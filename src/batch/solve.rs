@@ -6,11 +6,13 @@
 
 use super::{
     Batch, Status, VectorsOrMatrices, by_members, member,
+    parts::Extent,
     plan::{self, Small},
     squares,
 };
 use crate::{
     Determinant, Device, DeviceArray, Error, Operand, Real, Result, Trust,
+    operand::Resident,
     queue::{Queue, with_tier},
     solve::{scaling, verify},
 };
@@ -48,9 +50,14 @@ impl Device {
 
     /// As [`Device::solve_batch`]. With [`Trust::Waived`], a member that is inaccurate or singular
     /// to working precision keeps its status, but has its doubtful answer in place of NaN.
-    pub fn solve_batch_with<T: Real, D: VectorsOrMatrices, B: Operand<T, D> + ?Sized>(
+    pub fn solve_batch_with<
+        T: Real,
+        D: VectorsOrMatrices,
+        A: Operand<T, Ix3> + ?Sized,
+        B: Operand<T, D> + ?Sized,
+    >(
         &self,
-        a: &(impl Operand<T, Ix3> + ?Sized),
+        a: &A,
         b: &B,
         trust: Trust,
     ) -> Result<Batch<B::Owned<T, D>>> {
@@ -60,8 +67,19 @@ impl Device {
             return Err(Error::shape("solve", need, &[a.dimension().slice(), shape.slice()]));
         }
         self.admit_batch(count, n, shape.extents()[2])?;
-        let (a, b) = (a.on(self)?, by_members(b.on(self)?)?);
-        self.solve_members(&a, Some(&b), shape, trust)?.try_map(B::deliver)
+        let solve = |on: &Device, a: &DeviceArray<T, Ix3>, b| {
+            let b = by_members::<T, D>(b)?;
+            on.solve_members(a, Some(&b), b.raw_dim(), trust)
+        };
+        let extent = Extent { count, elements: n * (n + 2 * shape.extents()[2]) };
+        let whole = || solve(self, &*a.on(self)?, b.on(self)?)?.try_map(B::deliver);
+        self.whole_or_in_parts(extent.need::<T>([A::ON_HOST, B::ON_HOST]), whole, || {
+            let (a, b) = (a.on_host()?, b.on_host()?);
+            let batch = self.judged_by_runs(extent, shape, |run| {
+                solve(run.device, &run.upload(&a)?, Resident::Uploaded(run.upload(&b)?))
+            });
+            batch?.try_map(|x| B::deliver_from_host(self, x))
+        })
     }
 
     /// The inverse of each `a[k]`, with the checks of [`Device::solve_batch`].
@@ -80,7 +98,16 @@ impl Device {
     ) -> Result<Batch<A::Owned<T, Ix3>>> {
         let (count, n) = squares("inv", a.dimension())?;
         self.admit_batch(count, n, n)?;
-        self.solve_members(&*a.on(self)?, None, a.dimension(), trust)?.try_map(A::deliver)
+        let invert =
+            |on: &Device, a: &DeviceArray<T, Ix3>| on.solve_members(a, None, a.raw_dim(), trust);
+        let extent = Extent { count, elements: 2 * n * n };
+        let whole = || invert(self, &*a.on(self)?)?.try_map(A::deliver);
+        self.whole_or_in_parts(extent.need::<T>([A::ON_HOST; 2]), whole, || {
+            let a = a.on_host()?;
+            let batch = self
+                .judged_by_runs(extent, a.raw_dim(), |run| invert(run.device, &run.upload(&a)?));
+            batch?.try_map(|x| A::deliver_from_host(self, x))
+        })
     }
 
     /// The determinant of each `a[k]`. That of a singular matrix is zero, which is no failure. No
@@ -97,17 +124,25 @@ impl Device {
         a: &A,
     ) -> Result<Batch<A::Owned<T, Ix1>>> {
         let (count, n) = squares("det", a.dimension())?;
-        if !self.takes_members(count, n, 0) {
-            return self.determinant_batch(a)?.try_map(|all| {
+        let with_exponents = || {
+            self.determinant_batch(a)?.try_map(|all| {
                 let values: Array1<_> = all.iter().map(|one| T::from_f64(one.value())).collect();
-                A::deliver(self.upload(&values)?)
-            });
+                A::deliver_from_host(self, values)
+            })
+        };
+        if !self.takes_members(count, n, 0) {
+            return with_exponents();
         }
         self.admit_batch(count, n, 0)?;
-        let (a, x) = (a.on(self)?, self.allocate(count)?);
-        let arrays = Arrays { x: x.buffer().as_slice(), ..Arrays::of(&a) };
-        let (statuses, _) = self.queue().run(job::<T>(Task::DETERMINANT, n, 0), count, arrays)?;
-        Ok(Batch { device: self.clone(), answers: A::deliver(x)?, statuses })
+        let whole = || {
+            let (a, x) = (a.on(self)?, self.allocate(count)?);
+            let arrays = Arrays { x: x.buffer().as_slice(), ..Arrays::of(&a) };
+            let (statuses, _) =
+                self.queue().run(job::<T>(Task::DETERMINANT, n, 0), count, arrays)?;
+            Ok(Batch { device: self.clone(), answers: A::deliver(x)?, statuses })
+        };
+        let need = Extent { count, elements: n * n }.need::<T>([A::ON_HOST; 2]);
+        self.whole_or_in_parts(need, whole, with_exponents)
     }
 
     /// As [`Device::det_batch`], on the host and with exponents that cannot overflow.
@@ -118,22 +153,37 @@ impl Device {
     /// assert_eq!((all[0].sign(), all[0].ln_abs().round()), (-1.0, 1382.0));
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn determinant_batch<T: Real>(
+    pub fn determinant_batch<T: Real, A: Operand<T, Ix3> + ?Sized>(
         &self,
-        a: &(impl Operand<T, Ix3> + ?Sized),
+        a: &A,
     ) -> Result<Batch<Vec<Determinant>>> {
         let (count, n) = squares("det", a.dimension())?;
         self.admit_batch(count, n, 0)?;
-        let (queue, a) = (self.queue(), a.on(self)?);
+        let extent = Extent { count, elements: n * n };
+        let whole = || self.determinants(&*a.on(self)?);
+        self.whole_or_in_parts(extent.need::<T>([A::ON_HOST; 2]), whole, || {
+            let a = a.on_host()?;
+            let (_, each) = self.by_runs::<T, _, _>(extent, Ix2(count, 0), |run| {
+                let (answers, statuses) =
+                    run.device.determinants(&run.upload(&a)?)?.into_parts()?;
+                Ok((run.device.allocate((0, 0))?, answers.into_iter().zip(statuses).collect()))
+            })?;
+            let (answers, statuses) = each.into_iter().unzip();
+            self.judged(answers, statuses)
+        })
+    }
+
+    fn determinants<T: Real>(&self, a: &DeviceArray<T, Ix3>) -> Result<Batch<Vec<Determinant>>> {
+        let (queue, count, n) = (self.queue(), a.shape()[0], a.shape()[1]);
         let (answers, statuses) = if self.takes_members(count, n, 0) {
             let pairs = queue.stream.allocate(count)?;
-            let arrays = Arrays { determinants: pairs.as_slice(), ..Arrays::of(&a) };
+            let arrays = Arrays { determinants: pairs.as_slice(), ..Arrays::of(a) };
             let (statuses, _) = queue.run(job::<T>(Task::DETERMINANT, n, 0), count, arrays)?;
             let join =
                 |[mantissa, exponent]: [f64; 2]| Determinant::new(mantissa).shifted(exponent);
             (queue.stream.download(&pairs)?.into_iter().map(join).collect(), statuses)
         } else {
-            let alone = |index| match self.determinant(&queue.duplicate(member(&a, index))?) {
+            let alone = |index| match self.determinant(&queue.duplicate(member(a, index))?) {
                 Ok(determinant) => Ok((determinant, Status::Solved as u8)),
                 Err(error) => Ok((Determinant::new(f64::NAN), status(error)? as u8)),
             };

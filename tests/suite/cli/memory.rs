@@ -34,6 +34,7 @@ fn streams_and_spreads(device: &Device) -> Outcome {
         let y: Array1<f64> = read_npy(shell.path("y.npy"))?;
         let [b, y] = [&b, &y].map(|vector| vector.view().insert_axis(Axis(1)));
         assert!(product_residual(&a, &b, &y) < 8.0, "{options}");
+        shell.expect(0, &format!("lu a.npy -o f.npz {options}"))?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Host matrices that do not fit, and several devices.
 
+mod batches;
 mod faults;
 mod systems;
 
@@ -30,7 +31,7 @@ pub fn tests() -> Vec<Test> {
         ],
         on_simulator: [gives_the_same_bits_in_any_order_of_streams, keeps_every_device_busy],
     };
-    own.into_iter().chain(systems::tests()).chain(faults::tests()).collect()
+    own.into_iter().chain(systems::tests()).chain(batches::tests()).chain(faults::tests()).collect()
 }
 
 /// An order at which a matrix has many slabs, the last of them ragged.
