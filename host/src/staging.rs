@@ -10,6 +10,7 @@ use crate::{
     backend::{Backend, Handle},
     context::lock,
 };
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::{
     collections::VecDeque,
     num::NonZero,
@@ -30,6 +31,13 @@ const MOST_THREADS: usize = 12;
 
 /// A device with this many lanes makes more only for callers, and none for their helpers.
 const MOST_LANES: usize = 16;
+
+/// Starting threads for each transfer would take as long as moving 80 MB. Where the system
+/// refuses them, a caller copies alone.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let pool = ThreadPoolBuilder::new().num_threads(copying_threads(usize::MAX) - 1);
+    pool.thread_name(|_| "ferrowarp-copy".into()).build().ok()
+});
 
 /// The threads among which to share the copying of `bytes` in host memory.
 pub fn copying_threads(bytes: usize) -> usize {
@@ -175,14 +183,15 @@ impl Stream {
             lock(&staging.idle).push_back(lane);
             outcome
         };
-        thread::scope(|scope| {
-            // Where the system refuses a thread, the others do its share.
-            let start = |_| thread::Builder::new().spawn_scoped(scope, || run(false)).ok();
-            let helpers: Vec<_> = (1..copying_threads(bytes)).filter_map(start).collect();
-            let join = |helper: thread::ScopedJoinHandle<_>| {
-                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            helpers.into_iter().map(join).fold(run(true), Result::and)
-        })
+        let mut outcomes = vec![Ok(()); copying_threads(bytes)];
+        let (own, others) = outcomes.split_first_mut().expect("there is at least one thread");
+        match (!others.is_empty()).then(|| HELPERS.as_ref()).flatten() {
+            Some(helpers) => helpers.in_place_scope(|scope| {
+                others.iter_mut().for_each(|other| scope.spawn(|_| *other = run(false)));
+                *own = run(true);
+            }),
+            None => *own = run(true),
+        }
+        outcomes.into_iter().collect()
     }
 }
