@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
             factors_every_shape<f32, f64>,
             takes_any_layout,
             takes_lapacks_pivots_on_every_path<f32, f64>,
+            goes_on_once_a_block_has_no_rows_left,
             breaks_ties_by_current_position<f32, f64>,
             factors_graded_and_deficient_matrices<f32, f64>,
             gives_the_same_bits_every_time,
@@ -85,6 +86,16 @@ fn takes_lapacks_pivots_on_every_path<T: Real>(gpu: &Device) -> Outcome {
     for (path, tuning) in paths() {
         let lu = checked(&gpu.clone().with_tuning(tuning), &square.slice(s![.., ..steps]))?;
         assert_eq!(lu.permutation()?[..steps], expected[..steps], "{path}");
+    }
+    Ok(())
+}
+
+/// The first pivots are all the rows of the last block, which then has nothing to bid.
+fn goes_on_once_a_block_has_no_rows_left(gpu: &Device) -> Outcome {
+    let mut a = uniform::<f64, _>((262, 16), 2);
+    (0..6).for_each(|step| a[[256 + step, step]] = 80.0);
+    for (_, tuning) in paths() {
+        checked(&gpu.clone().with_tuning(tuning), &a)?;
     }
     Ok(())
 }
