@@ -1,9 +1,11 @@
 //! A short course in GPU programming. The kernels are in `kernels-gpu/src/lessons`.
 
 mod basics;
+mod devices;
 mod ladder;
 mod lu;
 mod matrices;
+mod transfers;
 
 use super::{
     Failure, Result,
@@ -22,7 +24,7 @@ pub struct Lesson {
     teach: fn(&Device) -> Result<Vec<Part>>,
 }
 
-pub const LESSONS: [Lesson; 7] = [
+pub const LESSONS: [Lesson; 9] = [
     Lesson {
         name: "device",
         about: "lesson 1: what the device has",
@@ -64,6 +66,18 @@ pub const LESSONS: [Lesson; 7] = [
         about: "lesson 7: LU from one column at a time to blocks",
         source: Some("lu"),
         teach: lu::lu,
+    },
+    Lesson {
+        name: "transfers",
+        about: "lesson 8: pageable, pinned, overlapped and zero-copy",
+        source: None,
+        teach: transfers::transfers,
+    },
+    Lesson {
+        name: "two-devices",
+        about: "lesson 9: two devices share a vector and an LU",
+        source: None,
+        teach: devices::two_devices,
     },
 ];
 

@@ -17,7 +17,7 @@ fn every_lesson_passes_its_checks(device: &Device) -> Outcome {
     let list = shell.stdout("demo --list")?;
     let lessons = list.lines().filter(|line| line.contains("lesson"));
     let names: Vec<_> = lessons.filter_map(|line| line.split(' ').next()).collect();
-    assert_eq!(names.len(), 7, "{list}");
+    assert_eq!(names.len(), 9, "{list}");
     for name in names {
         let page = shell.stdout(&format!("demo {name}"))?;
         assert_eq!(page.contains("  ok\n"), name != "device", "{page}");
