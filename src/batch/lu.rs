@@ -30,7 +30,13 @@ pub struct BatchLu<T> {
     /// Each member is a square of this side, with its packed factors at the top left.
     side: usize,
     factors: Buffer<T>,
-    pivots: Buffer<u32>,
+    pivots: Pivots,
+}
+
+/// Beside a small matrix, pivots of a whole word would be a good part of the traffic.
+enum Pivots {
+    Bytes(Buffer<u8>),
+    Words(Buffer<u32>),
 }
 
 impl Device {
@@ -68,20 +74,15 @@ impl Device {
         let small = Small::new::<T>(self, count, n, 0);
         let side = if small.is_some() { n } else { n.next_multiple_of(large::ALIGNMENT) };
         let factors = queue.stream.allocate((side * side).saturating_mul(count))?;
-        let pivots = queue.stream.allocate(count * n)?;
-        let (a, packed, swaps) = (a.buffer().as_slice(), factors.as_slice(), pivots.as_slice());
-        match small {
-            _ if pivots.is_empty() => {}
-            Some(Small { tiny, lanes, grid, .. }) => {
-                let kernel = match tiny {
-                    true => factor_small::<T, Hopper, TINY>(),
-                    false => with_tier!(self, H => factor_small::<T, H, PANEL>()),
-                };
-                // SAFETY: the plan meets the kernel's needs, and the outputs are new.
-                unsafe { queue.launch(kernel, grid, (n as u32, lanes, count, a, packed, swaps))? }
+        let (a, packed) = (a.buffer().as_slice(), factors.as_slice());
+        let pivots = match small {
+            Some(small) => Pivots::Bytes(queue.factor_small(small, n, a, packed)?),
+            None => {
+                let pivots = queue.stream.allocate(count * n)?;
+                queue.factor_large(n, Some(a), packed, pivots.as_slice())?;
+                Pivots::Words(pivots)
             }
-            None => queue.factor_large(n, Some(a), packed, swaps)?,
-        }
+        };
         Ok(BatchLu { device: self.clone(), count, n, side, factors, pivots })
     }
 
@@ -93,6 +94,32 @@ impl Device {
 }
 
 impl Queue<'_> {
+    /// Factors the members of `a` into `factors`, and returns their pivots.
+    fn factor_small<T: Real>(
+        self,
+        Small { tiny, lanes, grid, .. }: Small,
+        n: usize,
+        a: Slice<T>,
+        factors: Slice<T>,
+    ) -> Result<Buffer<u8>> {
+        let count = a.len() / n.max(1).pow(2);
+        let mut pivots = self.stream.allocate(count * n)?;
+        let kernel = match (self.device.tier(), n.next_multiple_of(PANEL)) {
+            _ if tiny => factor_small::<T, Hopper, TINY, { TINY as u32 }>(),
+            (Level::Hopper, 8) => factor_small::<T, Hopper, PANEL, 8>(),
+            (Level::Hopper, 16) => factor_small::<T, Hopper, PANEL, 16>(),
+            (Level::Hopper, 32) => factor_small::<T, Hopper, PANEL, 32>(),
+            _ => with_tier!(self.device, H => factor_small::<T, H, PANEL, 0>()),
+        };
+        if count > 0 {
+            // SAFETY: the plan meets the kernel's needs, and the outputs are new.
+            unsafe {
+                self.launch(kernel, grid, (n as u32, lanes, count, a, factors, &mut pivots))?
+            };
+        }
+        Ok(pivots)
+    }
+
     /// Factors the members of `a`, or without it those of the padded `factors`, into `factors`.
     pub(super) fn factor_large<T: Real>(
         self,
@@ -173,8 +200,12 @@ impl<T: Real> BatchLu<T> {
 
     /// Step `i` of member `k` swapped its row `i` with its row `pivots[[k, i]]`.
     pub fn pivots(&self) -> Result<Array2<usize>> {
-        let pivots = self.device.queue().stream.download(&self.pivots)?;
-        Ok(Array2::from_shape_fn((self.count, self.n), |(k, i)| pivots[k * self.n + i] as usize))
+        let stream = self.device.queue().stream;
+        let pivots = match &self.pivots {
+            Pivots::Bytes(rows) => stream.download(rows)?.into_iter().map(usize::from).collect(),
+            Pivots::Words(rows) => stream.download(rows)?.iter().map(|&row| row as usize).collect(),
+        };
+        Ok(Array2::from_shape_vec((self.count, self.n), pivots).expect("each step has a pivot"))
     }
 
     /// Row `i` of member `k`'s `LU` is its row `permutations[[k, i]]`.

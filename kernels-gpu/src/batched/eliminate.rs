@@ -1,7 +1,7 @@
 //! Right-looking LU in shared memory.
 
 use super::{
-    panel::{self, MOST_ROWS, Tags},
+    panel::{self, Tags},
     team::{Team, every},
     triangle::{Pile, Triangle},
 };
@@ -26,12 +26,14 @@ impl<const WIDTH: usize> Swaps<WIDTH> {
     ) {
         let (Self { tags, top }, mut pivot_rows, mut displaced) =
             (self, Pile::new(), Pile::<T, WIDTH>::new());
-        // Besides the top rows, only the places that the pivots left get another row.
-        let mut vacated = [0; WIDTH];
-        (0..WIDTH).for_each(|k| vacated[k] = tags.get(top + k).position());
         pivot_rows.read(a, column, |k| tags.get(top + k).source());
-        displaced.read(a, column, |k| tags.get(vacated[k]).source());
-        displaced.write(a, column, |k| vacated[k]);
+        // Besides the top rows, only the places that the pivots left get another row.
+        if ((top + WIDTH) as u32) < a.rows() as u32 {
+            let mut vacated = [0; WIDTH];
+            (0..WIDTH).for_each(|k| vacated[k] = tags.get(top + k).position());
+            displaced.read(a, column, |k| tags.get(vacated[k]).source());
+            displaced.write(a, column, |k| vacated[k]);
+        }
         finish(&mut pivot_rows);
         pivot_rows.write(a, column, |k| top + k);
     }
@@ -40,8 +42,10 @@ impl<const WIDTH: usize> Swaps<WIDTH> {
 /// Makes the `steps` of the LU of a matrix of order `n`, whose columns of those numbers are `a`. It
 /// is padded with zeros to whole panels of `WIDTH`. If it has several, `elsewhere` gets each panel's swaps, for any
 /// other columns. A [`Team::sync`] must come before.
+///
+/// A thread holds `MANY` rows of a panel, or `FEW` once those suffice.
 #[inline]
-pub fn eliminate<T: Real, const WIDTH: usize>(
+pub fn eliminate<T: Real, const WIDTH: usize, const MANY: usize, const FEW: usize>(
     team: impl Team,
     a: Tile<T>,
     tags: Tags,
@@ -54,10 +58,10 @@ pub fn eliminate<T: Real, const WIDTH: usize>(
     for top in every(steps.start, steps.end, WIDTH as u32) {
         let left = top - steps.start as usize;
         let (panel, right) = (a.block(0, left, a.rows(), WIDTH), left + WIDTH);
-        if WIDTH > MOST_ROWS && n - top as u32 <= MOST_ROWS as u32 / 2 * team.size() {
-            panel::factor::<T, WIDTH, { MOST_ROWS / 2 }>(team, panel, tags, top as u32, n);
+        if FEW < MANY && n - top as u32 <= FEW as u32 * team.size() {
+            panel::factor::<T, WIDTH, FEW>(team, panel, tags, top as u32, n);
         } else {
-            panel::factor::<T, WIDTH, MOST_ROWS>(team, panel, tags, top as u32, n);
+            panel::factor::<T, WIDTH, MANY>(team, panel, tags, top as u32, n);
         }
         team.sync();
         if a.columns() == WIDTH {

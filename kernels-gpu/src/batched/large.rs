@@ -5,7 +5,7 @@ use super::{
     Job,
     answer::{Factored, Ledger, stack},
     eliminate::eliminate,
-    panel::{Tag, Tags},
+    panel::{MOST_ROWS, Tag, Tags},
     scaling::{Shifts, prepare},
     shelf::{Shelf, Spacing},
     small::PANEL,
@@ -65,10 +65,10 @@ fn own<T: Real>(elements: Global<T>, side: u32) -> Matrix<T> {
 ///
 /// # Safety
 /// There is a block for each member, with [`factor_bytes`], that holds all rows at
-/// [`MOST_ROWS`](super::MOST_ROWS) to a thread. `a` is `factors` itself or apart from it.
+/// [`MOST_ROWS`] to a thread. `a` is `factors` itself or apart from it.
 #[kernel(
     threads = THREADS,
-    resident = 2,
+    resident = if H::HOPPER { 2 } else { 1 },
     tier = H,
     instances(T = [f32, f64], H = [Hopper], HALF = [16]),
     instances(T = [f64], H = [Hopper], HALF = [8]),
@@ -117,7 +117,7 @@ pub unsafe fn factor_large<T: Real, H: Tier, const HALF: usize>(
         }
 
         let steps = left as u32..n.min((left + width) as u32);
-        eliminate::<T, PANEL>(team, strip, tags, steps, n, |swaps| {
+        eliminate::<T, PANEL, MOST_ROWS, 2>(team, strip, tags, steps, n, |swaps| {
             // The first threads have the strip's own columns to see to.
             let rank = team.size() - 1 - team.rank();
             for chunk in every(rank, (left / T::CHUNK) as u32, team.size()) {

@@ -22,6 +22,13 @@ pub const TINY: usize = MOST_ROWS;
 /// The panel of the other instances.
 pub const PANEL: usize = 8;
 
+/// A warp asks the L2 cache for the members that lie so far beyond its own. Shared memory limits the
+/// warps, and those that wait for a load do no work.
+const LEAD_BYTES: usize = 4 << 20;
+
+/// The bytes that one such request fetches.
+const LINE_BYTES: usize = 128;
+
 /// How a warp holds its members.
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -111,6 +118,13 @@ impl<T: Real, H: Tier> Bench<T, H> {
             team.sync();
         }
         matrices.load::<H>(stack(a, [n, n], first, members), n);
+        let (len, line) = (n * n * room as u32, (LINE_BYTES / size_of::<T>()) as u32);
+        let later = (first * (n * n) as usize) + LEAD_BYTES / size_of::<T>();
+        if later + len as usize <= a.len() {
+            for index in every(warp::lane() as u32 * line, len, warp::SIZE as u32 * line) {
+                copy::prefetch(a.part(later + index, 1));
+            }
+        }
         bench.tags(team.index()).reset(team);
         copy::wait::<H>(0);
         team.sync();
@@ -124,17 +138,16 @@ impl<T: Real, H: Tier> Bench<T, H> {
     }
 
     #[inline]
-    fn factor<const WIDTH: usize>(&self, n: u32) {
-        let own = self.team.index();
-        let n = if WIDTH == TINY { n.min(TINY as u32) } else { n };
-        eliminate::<T, WIDTH>(
-            self.team,
-            self.matrices.member(own),
-            self.tags(own),
-            0..n,
-            n,
-            |_| {},
-        );
+    fn factor<const WIDTH: usize, const SIDE: u32>(&self, n: u32) {
+        let (team, own, n) = (self.team, self.team.index(), n.min(self.layout.side));
+        let (a, tags) = (self.matrices.member(own), self.tags(own));
+        if const { WIDTH == TINY } {
+            eliminate::<T, WIDTH, TINY, TINY>(team, a, tags, 0..n, n, |_| {});
+        } else if const { SIDE > 0 && T::DOUBLE } {
+            eliminate::<T, WIDTH, 2, 1>(team, a, tags, 0..n, n, |_| {});
+        } else {
+            eliminate::<T, WIDTH, MOST_ROWS, 2>(team, a, tags, 0..n, n, |_| {});
+        }
     }
 }
 
@@ -146,34 +159,41 @@ fn own_part<U: bytemuck::Pod>(arena: &mut shared::Arena, len: usize) -> Shared<U
 
 /// Factors each of the `count` matrices of order `n` in `a` into `factors`, with LAPACK's `pivots`.
 ///
+/// Unless `SIDE` is zero it is the padded order, and a lane has one chunk of a row. Addresses and
+/// shuffles are then constants, which lets the most common orders keep up with the memory.
+///
 /// # Safety
 /// The arrays hold as many members, without gaps, and are apart. A team of `lanes`, a power of
 /// two, holds all rows at [`MOST_ROWS`] to a thread. The grid has a warp for every
 /// [`Layout::members`] begun, and the blocks have [`Layout::shared_bytes`].
 #[kernel(
     threads = THREADS,
-    resident = if WIDTH == TINY { 8 } else if T::DOUBLE { 3 } else { 4 },
+    resident = if WIDTH == TINY { 8 } else if T::DOUBLE && SIDE == 0 { 3 } else { 4 },
     tier = H,
-    instances(T = [f32, f64], H = [Hopper], WIDTH = [4, 8]),
-    instances(T = [f32, f64], H = [Portable], WIDTH = [8]),
+    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [4]),
+    instances(T = [f32, f64], H = [Hopper], WIDTH = [8], SIDE = [0, 8, 16, 32]),
+    instances(T = [f32, f64], H = [Portable], WIDTH = [8], SIDE = [0]),
 )]
-pub unsafe fn factor_small<T: Real, H: Tier, const WIDTH: usize>(
+pub unsafe fn factor_small<T: Real, H: Tier, const WIDTH: usize, const SIDE: u32>(
     n: u32,
     lanes: u32,
     count: usize,
     a: Global<T>,
     factors: Global<T>,
-    pivots: Global<u32>,
+    pivots: Global<u8>,
 ) {
-    let layout = Layout::new::<T>(n, WIDTH, lanes, 0);
+    let layout = match SIDE {
+        0 => Layout::new::<T>(n, WIDTH, lanes, 0),
+        _ => Layout::new::<T>(SIDE, WIDTH, SIDE / T::CHUNK as u32, 0),
+    };
     let Some(bench) = Bench::<T, H>::load(layout, a, n, count) else { return };
-    bench.factor::<WIDTH>(n);
+    bench.factor::<WIDTH, SIDE>(n);
     bench.matrices.store(stack(factors, [n, n], bench.first, bench.members), n);
     let (steps, of_member) = (bench.members as u32 * n, Quotient::by(n));
     let pivots = pivots.part(bench.first * n as usize, steps as usize);
     for index in every(warp::lane() as u32, steps, warp::SIZE as u32) {
         let (member, step) = of_member.of(index as u32);
-        pivots.write(index, bench.tags(member as usize).get(step as usize).position() as u32);
+        pivots.write(index, bench.tags(member as usize).get(step as usize).position() as u8);
     }
 }
 
@@ -215,7 +235,7 @@ pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
     }
     let survey = prepare(team, job, lu, shifts);
     team.sync();
-    bench.factor::<WIDTH>(job.n);
+    bench.factor::<WIDTH, 0>(job.n);
     let ledger = Ledger { b, x, determinants, verdicts, undecided };
     Factored::<T, _, _, WIDTH> { team, job, member, lu, tags, shifts, survey }.finish(
         ledger,
