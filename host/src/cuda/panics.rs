@@ -22,6 +22,9 @@ struct Words([AtomicU32; 16384]);
 
 static WORDS: Words = Words([const { AtomicU32::new(0) }; _]);
 
+/// Whether the driver was ever asked to map [`WORDS`].
+static REGISTERED: Mutex<bool> = Mutex::new(false);
+
 /// The entry point and the PTX that each word belongs to.
 static KERNELS: Mutex<Vec<(&str, &str)>> = Mutex::new(Vec::new());
 
@@ -49,11 +52,17 @@ pub unsafe fn listen(
     let Some(word) = WORDS.0.get(index) else { return Ok(()) };
     let (mut mapped, mut variable) = (0, 0);
     unsafe {
-        // This fails from the second time on; the next call tells whether the pages are mapped.
+        let mut find = || driver.cuMemHostGetDevicePointer_v2(&mut mapped, word.as_ptr().cast(), 0);
         let pages = ptr::from_ref(&WORDS).cast();
-        let _ = driver.cuMemHostRegister_v2(pages, size_of::<Words>(), PORTABLE_AND_MAPPED);
-        if driver.cuMemHostGetDevicePointer_v2(&mut mapped, word.as_ptr().cast(), 0).is_err() {
-            return Ok(());
+        // The pages stay mapped until the context that mapped them ends. A call that fails counts
+        // as an error in compute-sanitizer, so none is made on the off chance.
+        let mut registered = lock(&REGISTERED);
+        if !*registered || find().is_err() {
+            let _ = driver.cuMemHostRegister_v2(pages, size_of::<Words>(), PORTABLE_AND_MAPPED);
+            *registered = true;
+            if find().is_err() {
+                return Ok(());
+            }
         }
         driver.cuModuleGetGlobal_v2(&mut variable, &mut 0, module, c"ferrowarp_panic".as_ptr())?;
         let bytes = mapped.to_ne_bytes();
