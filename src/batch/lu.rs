@@ -61,10 +61,10 @@ impl Device {
             let a = a.on_host()?;
             let (factors, pivots) = self.by_runs(extent, a.raw_dim(), |run| {
                 let lu = run.device.factor_members(&run.upload(&a)?)?;
-                Ok((lu.packed()?, run.device.queue().stream.download(&lu.pivots)?))
+                Ok((lu.packed()?, lu.download_pivots()?))
             })?;
-            let (factors, pivots) =
-                (self.upload(&factors)?.into_buffer(), self.queue().stream.upload(&pivots)?);
+            let factors = self.upload(&factors)?.into_buffer();
+            let pivots = Pivots::Words(self.queue().stream.upload(&pivots)?);
             Ok(BatchLu { device: self.clone(), count, n, side: n, factors, pivots })
         })
     }
@@ -200,11 +200,7 @@ impl<T: Real> BatchLu<T> {
 
     /// Step `i` of member `k` swapped its row `i` with its row `pivots[[k, i]]`.
     pub fn pivots(&self) -> Result<Array2<usize>> {
-        let stream = self.device.queue().stream;
-        let pivots = match &self.pivots {
-            Pivots::Bytes(rows) => stream.download(rows)?.into_iter().map(usize::from).collect(),
-            Pivots::Words(rows) => stream.download(rows)?.iter().map(|&row| row as usize).collect(),
-        };
+        let pivots = self.download_pivots()?.into_iter().map(|row| row as usize).collect();
         Ok(Array2::from_shape_vec((self.count, self.n), pivots).expect("each step has a pivot"))
     }
 
@@ -230,6 +226,14 @@ impl<T: Real> BatchLu<T> {
             }
         };
         Ok(self.unpack(Part::DIAGONAL, 1)?.download()?.outer_iter().map(status).collect())
+    }
+
+    fn download_pivots(&self) -> Result<Vec<u32>> {
+        let stream = self.device.queue().stream;
+        Ok(match &self.pivots {
+            Pivots::Bytes(rows) => stream.download(rows)?.into_iter().map(u32::from).collect(),
+            Pivots::Words(rows) => stream.download(rows)?,
+        })
     }
 
     fn unpack(&self, part: Part, columns: usize) -> Result<DeviceArray<T, Ix3>> {
