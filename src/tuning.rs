@@ -28,8 +28,9 @@ pub struct Tuning {
     pub look_ahead_elements: usize,
     /// The most bytes of each row that such an update covers. The rest are updated first.
     pub look_ahead_row_bytes: usize,
-    /// Up to this many right-hand sides take one launch for each triangle, and more take products.
-    pub few_sides: usize,
+    /// A solve with a factor takes one launch where a triangle needs no more blocks than this for
+    /// each multiprocessor. One with more right-hand sides takes products.
+    pub chain_blocks: usize,
     /// From this order on, an `f64` solve with few right-hand sides tries `f32` factors first.
     pub least_mixed_order: usize,
     /// The most columns in a slab: the unit of an LU that is streamed or spread over devices.
@@ -65,7 +66,7 @@ impl Default for Tuning {
             wide_block_rows: [5000, 12000, 24000],
             look_ahead_elements: 700 * 700,
             look_ahead_row_bytes: 60_000,
-            few_sides: 16,
+            chain_blocks: 32,
             least_mixed_order: 12000,
             slab_columns: 512,
             band_bytes: 128 << 20,

@@ -23,6 +23,8 @@ pub struct Lu<T> {
     /// Step k swapped row k with row `pivots[k]`.
     pub(crate) pivots: Buffer<u32>,
     pub(super) summary: OnceLock<Summary>,
+    /// The permutation, and then its inverse. The first solve makes them.
+    pub(super) orders: OnceLock<Buffer<u32>>,
 }
 
 /// L below the diagonal and U on and above it, by rows that are padded to whole chunks.
@@ -106,7 +108,8 @@ impl<T: Real> Lu<T> {
         shape: (usize, usize),
         pivots: Buffer<u32>,
     ) -> Self {
-        Self { device: device.clone(), factors, shape, pivots, summary: OnceLock::new() }
+        let (summary, orders) = (OnceLock::new(), OnceLock::new());
+        Self { device: device.clone(), factors, shape, pivots, summary, orders }
     }
 
     /// The rows and columns of the matrix.

@@ -2,15 +2,12 @@
 
 use super::Lu;
 use crate::{Device, DeviceArray, Error, Real, Result, spread::Anywhere};
-use ferrowarp_host::Buffer;
 use ndarray::{Array2, Ix2, s};
 
 /// What the host knows of a factorisation. The first call that needs it waits for the device.
 pub(super) struct Summary {
     pub pivots: Vec<usize>,
     pub diagonal: Vec<f64>,
-    /// On the device: the permutation, and then its inverse. Empty unless the matrix is square.
-    pub orders: Buffer<u32>,
     first_zero: Option<usize>,
     finite: bool,
 }
@@ -88,7 +85,9 @@ impl<T: Real> Lu<T> {
 
     /// The rows of A in the order of `PA`: row i of `LU` is row `permutation[i]` of A.
     pub fn permutation(&self) -> Result<Vec<usize>> {
-        Ok(permutation(&self.summary()?.pivots, self.dim().0))
+        let mut order: Vec<_> = (0..self.dim().0).collect();
+        self.summary()?.pivots.iter().enumerate().for_each(|(step, &row)| order.swap(step, row));
+        Ok(order)
     }
 
     /// The first step whose pivot is exactly zero. A matrix may be singular without having one,
@@ -108,7 +107,7 @@ impl<T: Real> Lu<T> {
         if let Some(summary) = self.summary.get() {
             return Ok(summary);
         }
-        let (queue, (rows, columns)) = (self.device.queue(), self.dim());
+        let queue = self.device.queue();
         let diagonal = match self.stored() {
             Anywhere::Device(factors) => queue.diagonal(factors)?.download()?.into_flat(),
             Anywhere::Host(factors) => factors.diag().to_owned(),
@@ -116,16 +115,7 @@ impl<T: Real> Lu<T> {
         let diagonal: Vec<_> = diagonal.into_iter().map(T::to_f64).collect();
         let pivots = queue.stream.download(&self.pivots)?;
         let pivots: Vec<_> = pivots.into_iter().map(|row| row as usize).collect();
-
-        let mut orders = Vec::new();
-        if rows == columns {
-            orders.resize(2 * rows, 0);
-            for (position, row) in permutation(&pivots, rows).into_iter().enumerate() {
-                (orders[position], orders[rows + row]) = (row as u32, position as u32);
-            }
-        }
         let summary = Summary {
-            orders: queue.stream.upload(&orders)?,
             first_zero: diagonal.iter().position(|&pivot| pivot == 0.0),
             finite: diagonal.iter().all(|pivot| pivot.is_finite()),
             pivots,
@@ -133,12 +123,6 @@ impl<T: Real> Lu<T> {
         };
         Ok(self.summary.get_or_init(|| summary))
     }
-}
-
-fn permutation(pivots: &[usize], rows: usize) -> Vec<usize> {
-    let mut order: Vec<_> = (0..rows).collect();
-    pivots.iter().enumerate().for_each(|(step, &row)| order.swap(step, row));
-    order
 }
 
 impl<T: Real> std::fmt::Debug for Lu<T> {

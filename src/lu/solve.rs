@@ -2,14 +2,14 @@
 
 use super::{Diagonal, Lu};
 use crate::{
-    DeviceArray, Operand, Real, Result, VectorOrMatrix,
+    Device, DeviceArray, Operand, Real, Result, VectorOrMatrix,
     operand::by_columns,
     queue::Queue,
     solve::{order, passes::Identity, require_system},
     spread::{Anywhere, Need},
 };
-use ferrowarp_host::{Grid, MatrixView, Slice};
-use ferrowarp_kernels::solve::{LINK_ROWS, PENDING_BYTE, substitute};
+use ferrowarp_host::{Buffer, Grid, MatrixView, Slice};
+use ferrowarp_kernels::solve::{LINK_ROWS, PENDING_BYTE, permutation, substitute};
 use ndarray::Ix2;
 
 /// One factor as a lower triangle.
@@ -30,6 +30,19 @@ impl<T: Real> Triangle<'_, T> {
             }
             queue.solve_lower(square, self.diagonal, own)
         })
+    }
+}
+
+/// The blocks that one triangle of a chain needs. Each takes two right-hand sides.
+fn links(rows: usize, sides: usize) -> usize {
+    rows.div_ceil(LINK_ROWS) * sides.div_ceil(2)
+}
+
+impl Device {
+    /// Whether the right-hand sides are so few that a chain of blocks is faster than products.
+    pub(crate) fn suits_chain(&self, rows: usize, sides: usize) -> bool {
+        let most = self.tuning().chain_blocks.saturating_mul(self.properties().multiprocessors);
+        sides <= 2 || links(rows, sides) <= most
     }
 }
 
@@ -103,73 +116,67 @@ impl<T: Real> Lu<T> {
         shape: D,
         transposed: bool,
     ) -> Result<DeviceArray<T, D>> {
-        if b.columns() <= self.device.tuning().few_sides && self.factors().is_some() {
+        if self.device.suits_chain(b.rows(), b.columns()) && self.factors().is_some() {
             return self.substitute_few(b, shape, transposed);
         }
-        self.permuted(b, shape, transposed, |x| {
-            let [first, second] = self.triangles(transposed);
-            first.solve(self.device.queue(), x)?;
-            second.solve(self.device.queue(), x.upside_down())
-        })
+        let (queue, x) = (self.device.queue(), self.device.allocate(shape)?);
+        let ([first, second], [order, positions]) = (self.triangles(transposed), self.orders()?);
+        let solve = |x: MatrixView<T>| {
+            first.solve(queue, x)?;
+            second.solve(queue, x.upside_down())
+        };
+        // SAFETY, twice: the two are permutations of the rows.
+        if transposed {
+            let unordered = queue.duplicate(b)?;
+            solve(unordered.matrix())?;
+            unsafe { queue.gather(unordered.matrix(), positions, x.matrix())? };
+        } else {
+            unsafe { queue.gather(b, order, x.matrix())? };
+            solve(x.matrix())?;
+        }
+        Ok(x)
     }
 
-    /// As [`Lu::substitute`], in one launch for each triangle. `U` may have more digits than `T`.
-    /// The factors are on the device.
+    /// As [`Lu::substitute`], in one launch, for factors that are on the device. `U` may have more
+    /// digits than `T`.
     pub(crate) fn substitute_few<U: Real, D: VectorOrMatrix>(
         &self,
         b: MatrixView<U>,
         shape: D,
         transposed: bool,
     ) -> Result<DeviceArray<U, D>> {
-        let (queue, rows, sides) = (self.device.queue(), b.rows(), b.columns());
-        let (kernel, chains) = match sides {
-            1 => (substitute::<T, U, 1>(), 1),
-            _ => (substitute::<T, U, 2>(), sides.div_ceil(2)),
-        };
-        let grid = Grid::blocks(rows.div_ceil(LINK_ROWS) * chains);
-        self.permuted(b, shape, transposed, |x| {
-            // For each triangle: its solution and its ticket counter.
-            let len = rows * sides;
-            let mut work = queue.stream.allocate::<U>(2 * len + 2)?;
-            queue.stream.fill_bytes(&mut work, PENDING_BYTE)?;
-            let part = |i| work.slice(i * len..(i + 1) * len).matrix(rows, sides, sides);
-            let mut given = x;
-            for (i, Triangle { lower, diagonal }) in
-                self.triangles(transposed).into_iter().enumerate()
-            {
-                let lower = lower.on_device().expect("the caller has made sure");
-                let (unit, counter) = (u32::from(diagonal == Diagonal::Unit), 2 * len + i);
-                let (found, tickets) = (part(i), work.slice(counter..counter + 1));
-                let arguments = (lower, unit, given, found, tickets);
-                // SAFETY: the shapes agree, the parts are pending, and the grid covers them.
-                unsafe { queue.launch(kernel, grid, arguments)? };
-                given = found.upside_down();
-            }
-            queue.copy(given, x)
-        })
+        let (queue, [order, _]) = (self.device.queue(), self.orders()?);
+        let factors = self.factors().expect("the caller has made sure");
+        let (x, rows, sides) = (self.device.allocate(shape)?, b.rows(), b.columns());
+        let mut work = queue.stream.allocate::<U>(2 * rows * sides + 1)?;
+        queue.stream.fill_bytes(&mut work, PENDING_BYTE)?;
+        let kernel = if sides == 1 { substitute::<T, U, 1>() } else { substitute::<T, U, 2>() };
+        let arguments = (factors, u32::from(transposed), order, b, x.matrix(), &mut work);
+        // SAFETY: the shapes agree, the work is pending, and the grid covers both triangles.
+        unsafe { queue.launch(kernel, Grid::blocks(2 * links(rows, sides)), arguments)? };
+        Ok(x)
     }
 
-    /// Applies P before `solve`, or Pᵀ after it. `solve` works in place.
-    fn permuted<U: Real, D: VectorOrMatrix>(
-        &self,
-        b: MatrixView<U>,
-        shape: D,
-        transposed: bool,
-        solve: impl FnOnce(MatrixView<U>) -> Result<()>,
-    ) -> Result<DeviceArray<U, D>> {
-        let (queue, x) = (self.device.queue(), self.device.allocate(shape)?);
-        let first = if transposed { b.rows() } else { 0 };
-        let order: Slice<u32> = self.summary()?.orders.slice(first..first + b.rows());
-        // SAFETY, twice: the order is a permutation of the rows.
-        if transposed {
-            let unordered = queue.duplicate(b)?;
-            solve(unordered.matrix())?;
-            unsafe { queue.gather(unordered.matrix(), order, x.matrix())? };
-        } else {
-            unsafe { queue.gather(b, order, x.matrix())? };
-            solve(x.matrix())?;
+    /// The permutation of a square matrix's rows, and its inverse. It does not wait for the device.
+    fn orders(&self) -> Result<[Slice<'_, u32>; 2]> {
+        fn halves(both: &Buffer<u32>) -> [Slice<'_, u32>; 2] {
+            [both.slice(0..both.len() / 2), both.slice(both.len() / 2..both.len())]
         }
-        Ok(x)
+        if let Some(both) = self.orders.get() {
+            return Ok(halves(both));
+        }
+        let (queue, n) = (self.device.queue(), self.pivots.len());
+        let both = queue.stream.allocate(2 * n)?;
+        let [order, positions] = halves(&both);
+        // SAFETY: the three have one length, and the pivots of a square matrix lie within it.
+        unsafe {
+            queue.launch(
+                permutation(),
+                Grid::cover(n),
+                (self.pivots.as_slice(), order, positions),
+            )?
+        };
+        Ok(halves(self.orders.get_or_init(|| both)))
     }
 
     /// The two triangles in the order of a solve. The second is an upper one, with its rows and

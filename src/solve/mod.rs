@@ -31,6 +31,14 @@ pub enum Trust {
     Waived,
 }
 
+/// What the caller takes from a solve.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wanted {
+    /// A trusted answer alone, so the report's rcond need only be good enough for the verdict.
+    Answer,
+    Report(Trust),
+}
+
 /// How good an answer is. Where rows or columns differ widely in size, the figures are those of
 /// the scaled system.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +88,7 @@ impl Device {
         a: &(impl Operand<T, Ix2> + ?Sized),
         b: &B,
     ) -> Result<B::Owned<T, D>> {
-        Ok(self.solve_with(a, b, Trust::Required)?.0)
+        Ok(self.solve_as(a, b, Wanted::Answer)?.0)
     }
 
     /// As [`Device::solve`], with a report on the answer, and the choice to have a doubtful one.
@@ -93,7 +101,16 @@ impl Device {
     /// assert!(report.doubt.is_some() && report.rcond < 1e-16);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
-    pub fn solve_with<
+    pub fn solve_with<T: Real, D: VectorOrMatrix, B: Operand<T, D> + ?Sized>(
+        &self,
+        a: &(impl Operand<T, Ix2> + ?Sized),
+        b: &B,
+        trust: Trust,
+    ) -> Result<(B::Owned<T, D>, Report)> {
+        self.solve_as(a, b, Wanted::Report(trust))
+    }
+
+    fn solve_as<
         T: Real,
         D: VectorOrMatrix,
         A: Operand<T, Ix2> + ?Sized,
@@ -102,7 +119,7 @@ impl Device {
         &self,
         a: &A,
         b: &B,
-        trust: Trust,
+        wanted: Wanted,
     ) -> Result<(B::Owned<T, D>, Report)> {
         let shape = b.dimension();
         self.admit_system(a.dimension(), &shape)?;
@@ -110,12 +127,12 @@ impl Device {
         let whole = || {
             let (a, b) = (a.on(self)?, b.on(self)?);
             let a = Anywhere::Device(a.matrix());
-            let (x, report) = self.verified(a, &Factors::default(), b.matrix(), shape, trust)?;
+            let (x, report) = self.verified(a, &Factors::default(), b.matrix(), shape, wanted)?;
             Ok((B::deliver(x)?, report))
         };
         self.whole_or_in_parts(need, whole, || {
             let mut report = Report::PERFECT;
-            let x = by_columns(self, b, |b| self.verified_in_parts(a, b, trust, &mut report))?;
+            let x = by_columns(self, b, |b| self.verified_in_parts(a, b, wanted, &mut report))?;
             Ok((x, report))
         })
     }
@@ -129,7 +146,7 @@ impl Device {
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
     pub fn inv<T: Real, A: Operand<T, Ix2> + ?Sized>(&self, a: &A) -> Result<A::Owned<T, Ix2>> {
-        Ok(self.inv_with(a, Trust::Required)?.0)
+        Ok(self.inv_as(a, Wanted::Answer)?.0)
     }
 
     /// As [`Device::inv`], with a report on the answer, and the choice to have a doubtful one.
@@ -138,18 +155,26 @@ impl Device {
         a: &A,
         trust: Trust,
     ) -> Result<(A::Owned<T, Ix2>, Report)> {
+        self.inv_as(a, Wanted::Report(trust))
+    }
+
+    fn inv_as<T: Real, A: Operand<T, Ix2> + ?Sized>(
+        &self,
+        a: &A,
+        wanted: Wanted,
+    ) -> Result<(A::Owned<T, Ix2>, Report)> {
         let shape = a.dimension();
         let n = order("inv", shape)?;
         self.admit_system(shape, &shape)?;
         let whole = || {
             let (a, identity) = (a.on(self)?, Identity::new(self.queue(), n)?);
             let (a, b) = (Anywhere::Device(a.matrix()), identity.matrix());
-            let (x, report) = self.verified(a, &Factors::default(), b, shape, trust)?;
+            let (x, report) = self.verified(a, &Factors::default(), b, shape, wanted)?;
             Ok((A::deliver(x)?, report))
         };
         self.whole_or_in_parts(system_need::<T>(n, n, [A::ON_HOST; 2]), whole, || {
             let mut report = Report::PERFECT;
-            let x = Identity::on_host(n, |b| self.verified_in_parts(a, b, trust, &mut report))?;
+            let x = Identity::on_host(n, |b| self.verified_in_parts(a, b, wanted, &mut report))?;
             Ok((A::deliver_from_host(self, x)?, report))
         })
     }
@@ -194,13 +219,13 @@ impl Device {
         factors: &Factors<T>,
         b: MatrixView<T>,
         shape: D,
-        trust: Trust,
+        wanted: Wanted,
     ) -> Result<(DeviceArray<T, D>, Report)> {
         let (queue, a) = (self.queue(), Coefficients::new(a, &factors.as_given));
         let sizes = Sizes::measure(queue, a, b)?;
         let scaling = Scaling::find(queue, a, b, &sizes)?;
         let Answer { x, report } = match &scaling {
-            None => verify::solve(queue, a, b, &sizes)?,
+            None => verify::solve(queue, a, b, &sizes, wanted)?,
             Some(scaling) => {
                 let mut a = scaling.matrix(Coefficients { factors: &factors.scaled, ..a });
                 // On the device, one scaled copy serves all passes.
@@ -213,10 +238,12 @@ impl Device {
                 let scaled_b = self.allocate((b.rows(), b.columns()))?;
                 scaling.sides(queue, b, scaled_b.matrix())?;
                 let b = scaled_b.matrix();
-                verify::solve(queue, a, b, &Sizes::measure(queue, a, b)?)?
+                verify::solve(queue, a, b, &Sizes::measure(queue, a, b)?, wanted)?
             }
         };
-        if let (Some(doubt), Trust::Required) = (&report.doubt, trust) {
+        if let Some(doubt) = &report.doubt
+            && wanted != Wanted::Report(Trust::Waived)
+        {
             return Err(doubt.clone());
         }
         let (x, result) = (x.matrix().split_columns(b.columns()).0, self.allocate(shape)?);

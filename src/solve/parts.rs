@@ -1,6 +1,6 @@
 //! A verified solve whose matrix or right-hand sides stay on the host.
 
-use super::{Factors, Report, Trust, passes::largest};
+use super::{Factors, Report, Wanted, passes::largest};
 use crate::{Device, Error, Operand, Real, Result, spread::Anywhere};
 use ndarray::{Array2, ArrayView2, Ix2};
 
@@ -30,7 +30,7 @@ impl Device {
         &self,
         a: &A,
         b: ArrayView2<T>,
-        trust: Trust,
+        wanted: Wanted,
         report: &mut Report,
     ) -> Result<Array2<T>> {
         let (on_host, on_device, factors);
@@ -43,7 +43,7 @@ impl Device {
         };
         factors = Factors::default();
         let solved = self.by_groups_of_sides(b, |b, shape| {
-            let (x, own) = self.verified(a, &factors, b, shape, trust)?;
+            let (x, own) = self.verified(a, &factors, b, shape, wanted)?;
             report.include(own);
             Ok(x)
         });

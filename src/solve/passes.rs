@@ -2,7 +2,7 @@
 
 use crate::{DeviceArray, Real, Result, queue::Queue};
 use ferrowarp_host::{Buffer, Grid, MatrixView, Slice};
-use ferrowarp_kernels::solve::{self as kernels, Folding, Magnitude, Term};
+use ferrowarp_kernels::solve::{self as kernels, Magnitude, Term};
 use ndarray::{ArrayView2, Ix2, ShapeBuilder, s};
 
 /// The largest and the sum of the terms of one row. The largest of none is minus infinity.
@@ -127,7 +127,7 @@ impl Queue<'_> {
         })
     }
 
-    /// The magnitudes in each row of each matrix. It waits for the device.
+    /// The magnitudes in each row of up to three matrices. It waits for the device.
     pub fn magnitudes<T: Real, const N: usize>(
         self,
         matrices: [MatrixView<T>; N],
@@ -153,14 +153,12 @@ impl Queue<'_> {
         weights: Slice<f64>,
     ) -> Result<[Vec<Folded>; N]> {
         let results = self.stream.allocate(matrices.iter().map(|a| a.rows()).sum())?;
-        let mut first = 0;
-        for a in matrices {
-            let block_rows = Folding::of(shape(a), a.strides()).block_rows();
-            let grid = Grid::blocks(a.rows().div_ceil(block_rows));
-            let arguments = (a, weights, results.slice(first..first + a.rows()));
-            unsafe { self.launch(kernels::fold::<T, E>(), grid, arguments)? };
-            first += a.rows();
-        }
+        const { assert!(N <= 3) };
+        let blocks = matrices.iter().map(|&a| kernels::fold_blocks(shape(a), a.strides())).sum();
+        let none = Slice::empty().matrix(0, 0, 1);
+        let [first, second, third] = [0, 1, 2].map(|i| matrices.get(i).copied().unwrap_or(none));
+        let arguments = (first, second, third, weights, results.as_slice());
+        unsafe { self.launch(kernels::fold::<T, E>(), Grid::blocks(blocks), arguments)? };
         let results: Vec<[f64; 2]> = self.stream.download(&results)?;
         let mut rows = results.into_iter().map(|[largest, sum]| Folded { largest, sum });
         Ok(matrices.map(|a| rows.by_ref().take(a.rows()).collect()))

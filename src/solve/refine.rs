@@ -28,6 +28,8 @@ pub(super) struct Refiner<'a, T> {
 pub(super) struct Refined<T> {
     pub x: DeviceArray<T, Ix2>,
     pub errors: Vec<f64>,
+    /// The 1-norm of the last solution.
+    pub last_length: f64,
     pub steps: usize,
 }
 
@@ -46,7 +48,8 @@ impl<T: Real> Refiner<'_, T> {
             let worst = largest(errors.iter().copied());
             let worth_a_step = worst > goal && worst <= before / 2.0 && steps < MOST_STEPS;
             if !worth_a_step {
-                return Ok(Refined { x, errors, steps });
+                let last_length = sizes[1].last().map_or(0.0, |column| column.sum);
+                return Ok(Refined { x, errors, last_length, steps });
             }
             let correction = (self.substitute)(residual.matrix(), shape)?;
             drop(residual);

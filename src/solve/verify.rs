@@ -6,7 +6,7 @@
 //! are good enough for that estimate to be believed.
 
 use super::{
-    Report,
+    Report, Wanted,
     coefficients::Coefficients,
     passes::largest,
     refine::{Refined, Refiner, Substitution},
@@ -21,6 +21,10 @@ const GOAL: f64 = 2.0;
 
 /// Below this rcond, a small backward error no longer shows that refinement from `f32` converged.
 const LEAST_MIXED_RCOND: f64 = 1e-12;
+
+/// The probe's solution alone overrates rcond by up to n over this, in all but about this share of
+/// cases. Where even that leaves it above the threshold, only a report needs the better estimate.
+const BAD_LUCK: f64 = 1e-6;
 
 /// The most backward error that is trusted: what rounding may leave in the residual itself.
 pub(crate) fn tolerance<T: Real>(n: usize) -> f64 {
@@ -39,6 +43,7 @@ pub(super) fn solve<T: Real>(
     a: Coefficients<T>,
     b: MatrixView<T>,
     sizes: &Sizes,
+    wanted: Wanted,
 ) -> Result<Answer<T>> {
     let (device, n) = (queue.device, a.order());
     if T::DOUBLE
@@ -50,19 +55,19 @@ pub(super) fn solve<T: Real>(
         let substitute: Substitution<T> = &|b, shape| lu.substitute_few(b, shape, false);
         let converged =
             |report: &Report| report.doubt.is_none() && report.rcond >= LEAST_MIXED_RCOND;
-        match answer(&lu, substitute, a, b, sizes, tolerance::<T>(n) / 8.0) {
+        match answer(&lu, substitute, a, b, sizes, tolerance::<T>(n) / 8.0, wanted) {
             Ok(answer) if converged(&answer.report) => return Ok(answer),
             Err(error) if !error.is_numerical() => return Err(error),
             _ => {}
         }
     }
     let lu = a.factor(queue)?;
-    answer(lu, &|b, shape| lu.substitute(b, shape, false), a, b, sizes, tolerance::<T>(n))
+    answer(lu, &|b, shape| lu.substitute(b, shape, false), a, b, sizes, tolerance::<T>(n), wanted)
 }
 
 /// Whether the right-hand sides are still few with the probe among them.
 fn has_room_for_probe<T: Real>(queue: Queue, b: MatrixView<T>) -> bool {
-    b.columns() < queue.device.tuning().few_sides
+    queue.device.suits_chain(b.rows(), b.columns() + 1)
 }
 
 /// The answer that `lu` leads to. It is an error only where it is not finite.
@@ -73,40 +78,47 @@ fn answer<T: Real, F: Real>(
     b: MatrixView<T>,
     sizes: &Sizes,
     tolerance: f64,
+    wanted: Wanted,
 ) -> Result<Answer<T>> {
     let (queue, n, sides) = (lu.device().queue(), a.order(), b.columns());
-    match lu.require_regular() {
-        // The matrix is finite, so its elements grew past all bounds in the elimination.
-        Err(Error::NotFinite { .. }) => Err(Error::Inaccurate { backward_error: f64::INFINITY }),
-        other => other,
-    }?;
     let refiner = Refiner { queue, a, norm: sizes.infinity_norm(), substitute };
     let (goal, start) = (GOAL * T::EPSILON.to_f64(), probe(n));
     let probe = queue.device.upload(&start.mapv(T::from_f64))?;
 
-    let (Refined { x, errors, steps }, image) = if has_room_for_probe(queue, b) {
+    let (mut refined, apart) = if has_room_for_probe(queue, b) {
         // Substitution and the residual take no longer for one more column.
         let both = queue.device.allocate((n, sides + 1))?;
         let (left, right) = both.matrix().split_columns(sides);
         queue.copy(b, left)?;
         queue.copy(probe.matrix(), right)?;
-        let refined = refiner.solve(both.matrix(), goal)?;
-        let image = refined.x.download()?.column(sides).to_vec();
-        (refined, image)
+        (refiner.solve(both.matrix(), goal)?, None)
     } else {
         // Here a step costs as much as the solve, and is taken only where it matters.
-        let mut refined = refiner.solve(b, 8.0 * goal)?;
-        let probed = refiner.solve(probe.matrix(), goal)?;
-        refined.errors.extend(probed.errors);
-        (refined, probed.x.download()?.into_raw_vec_and_offset().0)
+        (refiner.solve(b, 8.0 * goal)?, Some(refiner.solve(probe.matrix(), goal)?))
     };
+    refined.errors.extend(apart.iter().flat_map(|probed| &probed.errors));
+    let worst = largest(refined.errors.iter().copied());
+    // A bad pivot shows in the errors, which saves waiting for the pivots of a good matrix.
+    if worst > tolerance || worst.is_nan() {
+        lu.require_regular().map_err(|error| match error {
+            // The matrix is finite, so its elements grew past all bounds in the elimination.
+            Error::NotFinite { .. } => Error::Inaccurate { backward_error: f64::INFINITY },
+            other => other,
+        })?;
+    }
 
-    let worst = largest(errors.iter().copied());
-    let image = image.into_iter().map(T::to_f64).collect();
-    let rcond = 1.0 / (sizes.one_norm() * lu.inverse_norm(image, 1.0, 1)?);
+    let (probed, roundoff) = (apart.as_ref().unwrap_or(&refined), T::EPSILON.to_f64() / 2.0);
+    let mut rcond = 1.0 / (sizes.one_norm() * probed.last_length);
+    let is_clear = rcond * BAD_LUCK > roundoff * n as f64;
+    if wanted != Wanted::Answer || !is_clear {
+        let image = probed.x.matrix().split_columns(probed.x.shape()[1] - 1).1;
+        let image = queue.duplicate(image)?.download()?.into_iter().map(T::to_f64).collect();
+        rcond = 1.0 / (sizes.one_norm() * lu.inverse_norm(image, 1.0, 1)?);
+    }
+    let Refined { x, errors, steps, .. } = refined;
     let doubt = if worst > tolerance {
         Some(Error::Inaccurate { backward_error: worst })
-    } else if rcond < T::EPSILON.to_f64() / 2.0 {
+    } else if rcond < roundoff {
         Some(Error::IllConditioned { rcond })
     } else {
         worst.is_nan().then_some(Error::NotFinite { what: "the answer" })

@@ -198,8 +198,10 @@ fn keeps_subnormals<T: Real>(gpu: &Device) -> Outcome {
         let gpu = gpu.clone().with_tuning(tuning);
         assert_eq!(gpu.lu(&a)?.l()?.download()?[[1, 0]].to_f64(), 0.5, "{path}");
     }
+    // Three right-hand sides or more then take products.
+    let gpu = gpu.clone().with_tuning(Tuning { chain_blocks: 0, ..Tuning::default() });
     let lu = gpu.lu(&a)?;
-    for sides in [1, 40] {
+    for sides in [1, 3] {
         let b = Array2::from_elem((2, sides), T::from_f64(3.0 * t));
         let ones = Array2::from_elem((2, sides), T::ONE);
         assert_eq!(

@@ -42,8 +42,18 @@ fn mixing(gpu: &Device) -> Device {
     gpu.clone().with_tuning(Tuning { least_mixed_order: 0, ..Tuning::default() })
 }
 
+/// The device itself, and one that solves three right-hand sides or more by products.
+fn both_routes(gpu: &Device) -> [Device; 2] {
+    [gpu.clone(), gpu.clone().with_tuning(Tuning { chain_blocks: 0, ..Tuning::default() })]
+}
+
 fn factor_solves_both_ways<T: Real>(gpu: &Device) -> Outcome {
-    for (n, sides) in [(1, 1), (5, 2), (63, 3), (64, 1), (65, 17), (131, 1), (197, 5), (131, 33)] {
+    let [chain, products] = both_routes(gpu);
+    let chained =
+        [(1, 1), (5, 2), (63, 3), (64, 1), (65, 4), (131, 1), (197, 3)].map(|size| (&chain, size));
+    for (gpu, (n, sides)) in
+        chained.into_iter().chain([(&products, (5, 3)), (&products, (131, 33))])
+    {
         let (a, b) = (uniform::<T, _>((n, n), 1), uniform::<T, _>((n, sides), 2));
         let lu = gpu.lu(&a)?;
         let errors =
@@ -56,11 +66,10 @@ fn factor_solves_both_ways<T: Real>(gpu: &Device) -> Outcome {
 /// A solve by inverted diagonal blocks would fail this: `b` is far from the small singular vectors.
 fn factor_solves_ill_conditioned_systems<T: Real>(gpu: &Device) -> Outcome {
     let a = conditioned::<T>(70, 0.01 / epsilon::<T>(), 1);
-    let lu = gpu.lu(&a)?;
-    for sides in [1, 20] {
-        let b = narrow::<T, _>(&oracle::product(&a, &uniform((70, sides), 2)));
-        let error = solve_residual(&a, &lu.solve(&b)?, &b);
-        assert!(error < 4.0, "{sides} sides: {error}");
+    let b = narrow::<T, _>(&oracle::product(&a, &uniform((70, 3), 2)));
+    for gpu in both_routes(gpu) {
+        let error = solve_residual(&a, &gpu.lu(&a)?.solve(&b)?, &b);
+        assert!(error < 4.0, "{error}");
     }
     Ok(())
 }
@@ -75,7 +84,8 @@ fn factor_passes_any_nan_along<T: Real>(gpu: &Device) -> Outcome {
 }
 
 fn inverts<T: Real>(gpu: &Device) -> Outcome {
-    for n in [1, 2, 16, 17, 70] {
+    let [chain, products] = both_routes(gpu);
+    for (gpu, n) in [(&chain, 1), (&chain, 2), (&chain, 9), (&products, 3), (&products, 70)] {
         let a = conditioned::<T>(n.max(2), 10.0, 1).slice_move(s![..n, ..n]);
         let expected = oracle::inverse(&a);
         for inverse in [gpu.inv(&a)?, gpu.lu(&a)?.inv()?.download()?] {
@@ -98,7 +108,7 @@ fn estimates_the_condition<T: Real>(gpu: &Device) -> Outcome {
         let ratio = gpu.lu(&a)?.rcond()?.to_f64() / exact;
         assert!((0.9..4.0).contains(&ratio), "seed {seed}: {ratio} times too large");
         if seed % 3 == 0 && n > 8 {
-            let ratio = gpu.inv_with(&a, Trust::Required)?.1.rcond / exact;
+            let ratio = gpu.solve_with(&a, &a.column(0), Trust::Required)?.1.rcond / exact;
             assert!(
                 (0.9..4.0).contains(&ratio),
                 "seed {seed}: the report is {ratio} times too large"
@@ -177,6 +187,7 @@ fn refuses_singular_matrices<T: Real>(gpu: &Device) -> Outcome {
     assert_eq!(gpu.solve_with(&a, &b, Trust::Waived).err(), Some(Error::Singular { pivot: 1 }));
     assert_eq!(gpu.inv(&a), Err(Error::Singular { pivot: 1 }));
     assert_eq!(gpu.inv(&Array2::from_elem((2, 2), T::ZERO)), Err(Error::Singular { pivot: 0 }));
+    assert_eq!(both_routes(gpu)[1].inv(&a), Err(Error::Singular { pivot: 1 }));
 
     // Rounding hides this one's zero pivot. A right-hand side in its range is no excuse.
     let a = narrow::<T, _>(&array![[2.0, 4.0, 6.0], [1.0, 3.0, 5.0], [3.0, 7.0, 11.0]]);
@@ -235,6 +246,7 @@ fn solves_graded_systems<T: Real>(gpu: &Device) -> Outcome {
             })
         };
         let (rows, columns) = (scales(), scales());
+        let gpu = &both_routes(gpu)[usize::from(sides > 3)];
         let (core, b) =
             (widen(&conditioned::<T>(n, 10.0, seed)), widen(&uniform::<T, _>((n, sides), seed)));
         let core = core + widen(&uniform::<T, _>((n, n), seed)) / 256.0;

@@ -73,7 +73,7 @@ impl<const UNIT: bool> Term for LowerProduct<UNIT> {
 
 /// How the threads of [`fold`] share a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Folding {
+enum Folding {
     /// A block takes one row.
     Along,
     /// A block takes a row for each lane, where the rows are many, and short or side by side in memory.
@@ -81,42 +81,58 @@ pub enum Folding {
 }
 
 impl Folding {
-    /// The folding of a matrix of this shape and these strides.
     #[inline]
-    pub fn of([rows, columns]: [usize; 2], [down, across]: [isize; 2]) -> Self {
+    fn of([rows, columns]: [usize; 2], [down, across]: [isize; 2]) -> Self {
         let suits_lanes = down.abs() < across.abs() || columns < THREADS / 2;
         if rows >= warp::SIZE && suits_lanes { Self::Across } else { Self::Along }
     }
 
-    /// The rows that a block takes.
     #[inline]
-    pub fn block_rows(self) -> usize {
+    fn block_rows(self) -> usize {
         if self == Self::Across { warp::SIZE } else { 1 }
     }
 }
 
-/// Sets `results[i]` to the largest and the sum of the terms in row `i` of `a`, in a fixed order.
-/// The largest skips NaN, and the sum keeps it.
+/// The blocks that [`fold`] needs for a matrix of this shape and these strides.
+#[inline]
+pub fn fold_blocks(shape: [usize; 2], strides: [isize; 2]) -> usize {
+    match Folding::of(shape, strides) {
+        Folding::Along => shape[0],
+        Folding::Across => shape[0].div_ceil(warp::SIZE),
+    }
+}
+
+/// Sets each of `results` to the largest and the sum of the terms in one row, in a fixed order. The
+/// rows are those of three matrices in turn. The largest skips NaN, and the sum keeps it.
 ///
 /// # Safety
-/// There is a result for each row and, if the term takes them, a weight for each column. There is
-/// a block for every [`Folding::block_rows`] rows begun.
+/// There is a result for each row and, if the term takes them, a weight for each column. The grid
+/// has the [`fold_blocks`] of each matrix.
 #[kernel(
     threads = THREADS,
     shared = shared::bytes::<[f64; 2]>(THREADS),
     instances(T = [f32, f64], E = [Magnitude, Exponent, Product, LowerProduct<true>, LowerProduct<false>])
 )]
 pub unsafe fn fold<T: Real, E: Term>(
-    a: Matrix<T>,
+    first: Matrix<T>,
+    second: Matrix<T>,
+    third: Matrix<T>,
     weights: Global<f64>,
     results: Global<[f64; 2]>,
 ) {
+    let (mut a, mut block, mut rows_before) = (first, thread::block_rank(), 0);
+    for next in [second, third] {
+        let blocks = fold_blocks([a.rows(), a.columns()], a.strides());
+        if block >= blocks {
+            (block, rows_before, a) = (block - blocks, rows_before + a.rows(), next);
+        }
+    }
     let folding = Folding::of([a.rows(), a.columns()], a.strides());
     let (slot, first, step) = match folding {
         Folding::Along => (0, thread::rank(), THREADS),
         Folding::Across => (warp::lane(), warp::rank(), WARPS),
     };
-    let row = thread::block_rank() * folding.block_rows() + slot;
+    let row = block * folding.block_rows() + slot;
     let larger = |a: f64, b: f64| if b > a { b } else { a };
 
     let [mut largest, mut sum] = [f64::NEG_INFINITY, 0.0];
@@ -143,6 +159,6 @@ pub unsafe fn fold<T: Real, E: Term>(
             let part = parts.read(other, slot);
             (largest, sum) = (larger(largest, part[0]), sum + part[1]);
         }
-        results.write(row, [largest, sum]);
+        results.write(rows_before + row, [largest, sum]);
     }
 }

@@ -1,7 +1,8 @@
-//! A triangular solve for a few right-hand sides, in one launch.
+//! Forward and back substitution for a few right-hand sides, in one launch.
 //!
 //! The blocks form a chain. Link `i` owns 64 rows: it subtracts the products of its tiles with the
-//! unknowns of links `0..i` as those appear, solves its diagonal tile, and publishes its own.
+//! unknowns of links `0..i` as those appear, solves its diagonal tile, and publishes its own. The
+//! chain runs down the lower triangle, and on through the upper one, which reversed is a lower one.
 //!
 //! A block learns its link from a ticket, so it waits only for blocks that already run, however
 //! few the device admits at a time. An unknown is its own flag: it holds a NaN that no result has
@@ -29,6 +30,8 @@ const OWNED: usize = LINK_ROWS / warp::SIZE;
 #[derive(Clone, Copy)]
 struct Workspace<T, const WIDTH: usize> {
     ticket: Shared<u32>,
+    /// The row of `x` that each unknown of the upper triangle goes to.
+    targets: Shared<u32>,
     /// The diagonal tile, with zeros on and above its diagonal.
     tile: Tile<T>,
     /// For each row: its pivot, the reciprocal of that, and the scale of both. See [`scale_of`].
@@ -43,12 +46,14 @@ struct Workspace<T, const WIDTH: usize> {
 
 impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
     const BYTES: usize = shared::bytes::<u32>(1)
+        + shared::bytes::<u32>(LINK_ROWS)
         + shared::bytes::<T>(LINK_ROWS * (LINK_ROWS + 4 + WIDTH * (2 + SIDE + 1)));
 
     #[inline]
     fn new(mut arena: shared::Arena) -> Self {
         Self {
             ticket: arena.take(1),
+            targets: arena.take(LINK_ROWS),
             tile: arena.tile(LINK_ROWS, LINK_ROWS, LINK_ROWS + 1),
             pivots: arena.take(LINK_ROWS),
             reciprocals: arena.take(LINK_ROWS),
@@ -59,13 +64,13 @@ impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
     }
 }
 
-/// Solves `lower x = b`, where `lower` counts as zero above its diagonal and, if `unit` is not 0,
-/// as one on it. Reversed views make an upper triangle a lower one. The arithmetic is in `T`.
+/// Solves `A x = b`, given `PA = LU`, or `Aᵀ x = b` if `transposed` is not 0. Row `i` of `PA` is
+/// row `order[i]` of `A`. The arithmetic is in `T`.
 ///
 /// # Safety
-/// `lower` is n x n, and `b` and `x` are n x k and apart. `x` and the counter
-/// `tickets[0]` are full of [`PENDING_BYTE`]. There is a block for every [`LINK_ROWS`] x `WIDTH`
-/// piece of `x` begun.
+/// `factors` is n x n, `order` is a permutation of its rows, and `b` and `x` are n x k and apart.
+/// `work` has 2nk + 1 elements, and is full of [`PENDING_BYTE`]. There are two blocks for every
+/// [`LINK_ROWS`] x `WIDTH` piece of `x` begun.
 #[kernel(
     threads = SIDE * SIDE,
     resident = 3,
@@ -74,23 +79,34 @@ impl<T: Real, const WIDTH: usize> Workspace<T, WIDTH> {
     instances(F = [f64], T = [f64], WIDTH = [1, 2])
 )]
 pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
-    lower: Matrix<F>,
-    unit: u32,
+    factors: Matrix<F>,
+    transposed: u32,
+    order: Global<u32>,
     b: Matrix<T>,
     x: Matrix<T>,
-    tickets: Global<T>,
+    work: Global<T>,
 ) {
     // SAFETY: the attribute asks for the workspace, and barriers part its writes and reads.
     let space = Workspace::<T, WIDTH>::new(unsafe { shared::Arena::new() });
-    let rank = thread::rank();
+    let (rank, n, sides, transposed) = (thread::rank(), x.rows(), x.columns(), transposed != 0);
     if rank == 0 {
-        space.ticket.write(0, tickets.cast::<u32>().fetch_add(0, 1).wrapping_add(1));
+        let tickets = work.part(2 * n * sides, 1).cast::<u32>();
+        space.ticket.write(0, tickets.fetch_add(0, 1).wrapping_add(1));
     }
     thread::sync_threads();
-    let (ticket, chains) = (space.ticket.read(0), x.columns().div_ceil(WIDTH) as u32);
+    let (ticket, chains) = (space.ticket.read(0), sides.div_ceil(WIDTH) as u32);
     let (link, chain) = ((ticket / chains) as usize, (ticket % chains) as usize);
+    let backward = link >= n.div_ceil(LINK_ROWS);
+    let link = if backward { link - n.div_ceil(LINK_ROWS) } else { link };
+
+    // The unknowns of each triangle, in the order in which they are found.
+    let unknowns =
+        |backward| work.part(usize::from(backward) * n * sides, n * sides).matrix(n, sides, sides);
+    let [b, forward, found] =
+        [b, unknowns(false), unknowns(backward)].map(|m| m.clip(0, chain * WIDTH, n, WIDTH));
+    let lower = if transposed { factors.t() } else { factors };
+    let lower = if backward { lower.upside_down().t().upside_down().t() } else { lower };
     let first = link * LINK_ROWS;
-    let [b, x] = [b, x].map(|m| m.clip(0, chain * WIDTH, usize::MAX, WIDTH));
     let rows = lower.clip(first, 0, LINK_ROWS, usize::MAX);
     let corner = rows.clip(0, first, LINK_ROWS, LINK_ROWS);
 
@@ -100,8 +116,13 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         if by_rows { [rank / SIDE, rank % SIDE] } else { [rank % SIDE, rank / SIDE] };
     let [my_rows, my_columns] = [down, across].map(|at| from_fn::<_, SHARE, _>(|i| at + i * SIDE));
 
-    let pivot =
-        |i| if unit == 0 && i < corner.rows() { convert(corner.read(i, i)) } else { T::ONE };
+    let pivot = |i| {
+        if backward != transposed && i < corner.rows() {
+            convert(corner.read(i, i))
+        } else {
+            T::ONE
+        }
+    };
     for i in my_rows {
         let scale = scale_of(pivot(i));
         for j in my_columns {
@@ -115,9 +136,17 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         space.pivots.write(rank, value);
         space.reciprocals.write(rank, reciprocal);
         space.scales.write(rank, scale);
+        let row = n.saturating_sub(first + rank + 1);
+        space.targets.write(rank, if transposed { order.read(row) } else { row as u32 });
     }
     if rank < WIDTH * LINK_ROWS {
-        space.sums.write(rank, SIDE, b.read_or_zero(first + rank % LINK_ROWS, rank / LINK_ROWS));
+        let (i, side) = (first + rank % LINK_ROWS, rank / LINK_ROWS);
+        let given = match i < n {
+            true if backward => await_unknown(forward, n - 1 - i, side),
+            true => b.read_or_zero(if transposed { i } else { order.read(i) as usize }, side),
+            false => T::ZERO,
+        };
+        space.sums.write(rank, SIDE, given);
     }
 
     let mut sums = [[T::ZERO; WIDTH]; SHARE];
@@ -128,7 +157,7 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
         let known = space.known.block(earlier % 2 * LINK_ROWS, 0, LINK_ROWS, WIDTH);
         if rank < LINK_ROWS * WIDTH {
             let (i, side) = (rank / WIDTH, rank % WIDTH);
-            known.write(i, side, await_unknown(x, start + i, side));
+            known.write(i, side, await_unknown(found, start + i, side));
         }
         thread::sync_threads();
         for (column, j) in my_columns.into_iter().enumerate() {
@@ -149,7 +178,7 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
 
     // Warp `w` solves for right-hand side `w`.
     let side = warp::rank();
-    if side < x.columns() {
+    if side < found.columns() {
         let owned: [usize; OWNED] = from_fn(|half| half * warp::SIZE + warp::lane());
         let remainders = from_fn(|half| {
             let part = |j| space.sums.read(side * LINK_ROWS + owned[half], j);
@@ -163,9 +192,16 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
                 [space.pivots, space.reciprocals].map(|v| v.read(owned[half]));
             let unknown = Divisor { value, reciprocal }.divide(remainders[half]);
             let i = first + owned[half];
-            if i < x.rows() {
+            if i < n {
                 let unknown = if is_pending(unknown) { T::NAN } else { unknown };
-                x.run(i, side, 1).store_relaxed(0, unknown);
+                found.run(i, side, 1).store_relaxed(0, unknown);
+                if backward {
+                    x.write(
+                        space.targets.read(owned[half]) as usize,
+                        chain * WIDTH + side,
+                        unknown,
+                    );
+                }
             }
         }
     }
