@@ -153,7 +153,10 @@ pub unsafe fn substitute<F: Real, T: Real, const WIDTH: usize>(
     for earlier in 0..link {
         // The loads are under way while the block waits. Rows past the end repeat the last.
         let (start, last) = (earlier * LINK_ROWS, rows.rows() - 1);
-        let tile = my_rows.map(|i| my_columns.map(|j| rows.read(i.min(last), start + j)));
+        // Hiding the column keeps the compiler from holding an address for each element.
+        let column = thread::opaque(start + across);
+        let tile =
+            my_rows.map(|i| from_fn::<_, SHARE, _>(|j| rows.read(i.min(last), column + j * SIDE)));
         let known = space.known.block(earlier % 2 * LINK_ROWS, 0, LINK_ROWS, WIDTH);
         if rank < LINK_ROWS * WIDTH {
             let (i, side) = (rank / WIDTH, rank % WIDTH);
