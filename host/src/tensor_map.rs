@@ -1,11 +1,12 @@
 //! Describing a matrix to Hopper's copy engine.
 
-use crate::{Argument, MatrixView, Result, Slice, Stream, arguments::Binder};
+use crate::{Argument, MatrixView, Result, Stream, arguments::Binder};
 use bytemuck::Pod;
 use cuda_std::{
-    Global, Matrix,
+    Matrix,
     hopper::{Bf16, bulk::TensorMap},
 };
+use std::ptr;
 
 impl Stream {
     /// The tensor map of `matrix`, for launches on this stream, on a device of the Hopper tier.
@@ -44,22 +45,12 @@ impl<'a, T: Pod> MatrixView<'a, T> {
     }
 }
 
-/// `None` is a view without elements, all of whose fields are zero.
-macro_rules! optional {
-    ($($argument:ident => $parameter:ident,)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<T: Pod> Argument<$parameter<T>> for Option<$argument<'_, T>> {
-            fn bind(self, binder: &mut Binder) -> Result<()> {
-                match self {
-                    Some(view) => Argument::<$parameter<T>>::bind(view, binder),
-                    None => [0usize; size_of::<$parameter<u8>>() / size_of::<usize>()].bind(binder),
-                }
-            }
-        }
-    )*};
-}
-
-optional! {
-    Slice => Global,
-    MatrixView => Matrix,
+/// `None` is a matrix without elements.
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Argument<Matrix<T>> for Option<MatrixView<'_, T>> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        // SAFETY: there is nothing to access.
+        let raw = unsafe { Matrix::new(ptr::null_mut(), [0, 0], [0, 1]) };
+        Argument::<Matrix<T>>::bind(self.unwrap_or(MatrixView { allocation: None, raw }), binder)
+    }
 }

@@ -82,8 +82,12 @@ impl Queue<'_> {
         let clusters = self.device.properties().multiprocessors / HALF_CLUSTER;
         let attempt = |workspace| {
             let means = Means { multiprocessors: clusters, workspace };
-            let (_, schedule) =
-                HALF.schedule::<f32>(&self.device.tuning().product, product.shape(), means);
+            let (_, schedule) = HALF.schedule::<Bf16>(
+                &self.device.tuning().product,
+                product.shape(),
+                means,
+                f64::INFINITY,
+            );
             let grid =
                 Grid::blocks(schedule.jobs().min(clusters) * HALF_CLUSTER).cluster(HALF_CLUSTER);
             self.in_slices(product, schedule, |partials| {

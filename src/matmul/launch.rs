@@ -1,15 +1,15 @@
 //! The one product that the public calls, LU and the solves all use.
 
 use super::{
-    plan::{Means, Method, Tiled, plan, plan_vector, stand_in},
+    plan::{Direct, Means, Method, plan, plan_vector},
     product::Product,
 };
 use crate::{Error, Real, Result, queue::Queue};
 use cuda_std::hopper::{Bf16, Element};
-use ferrowarp_host::{Grid, MatrixView, Slice};
+use ferrowarp_host::{Grid, MatrixView};
 use ferrowarp_kernels::matmul::{
     Schedule,
-    hopper::{matmul_double, matmul_split, pack, packed_len, packing_blocks},
+    hopper::{matmul_refused, matmul_split, pack, packed_len, pieces},
     sum_slices, summing_threads, times_vector,
 };
 
@@ -59,11 +59,14 @@ impl Queue<'_> {
         }
         let product = if product.c.rows() == 1 { product.t() } else { product };
         let (method, schedule) = match product.c.columns() {
-            1 => (Method::Vector, plan_vector(product.shape(), product.a.is_row_major(), means)),
+            1 => (
+                Method::Tiled(times_vector::<T>()),
+                plan_vector(product.shape(), product.a.is_row_major(), means),
+            ),
             _ => plan::<T>(self.device, product.shape(), means),
         };
         if matches!(method, Method::Split)
-            && packed_elements(product.shape()) * size_of::<Bf16>()
+            && packed_len(all_pieces(product.shape())) * size_of::<Bf16>()
                 > self.device.tuning().product.workspace
             && let Some(halves) = product.halves(3)
         {
@@ -72,20 +75,15 @@ impl Queue<'_> {
         let blocks = schedule.jobs().min(means.multiprocessors);
         let outcome = self.in_slices(product, schedule, |partials| match method {
             Method::Tiled(kernel) => {
-                self.tiled(kernel, schedule.jobs(), product, schedule, partials, None)
+                self.direct(kernel, schedule.jobs(), product, schedule, partials)
             }
-            Method::Vector => {
-                let Product { factors, a, b, c } = product;
-                let arguments = (factors, a, b, c, schedule, partials);
-                unsafe {
-                    self.launch(times_vector::<T>(), Grid::blocks(schedule.jobs()), arguments)
-                }
-            }
-            Method::Double => {
-                let Product { factors, a, b, c } = product.cast();
-                let arguments = (factors, a, b, c, schedule, partials.map(MatrixView::cast));
-                unsafe { self.launch(matmul_double(), Grid::blocks(blocks), arguments) }
-            }
+            Method::Double(kernel) => self.direct(
+                kernel,
+                blocks,
+                product.cast(),
+                schedule,
+                partials.map(MatrixView::cast),
+            ),
             Method::Split => {
                 self.split(blocks, product.cast(), schedule, partials.map(MatrixView::cast))
             }
@@ -114,17 +112,15 @@ impl Queue<'_> {
         unsafe { self.launch(sum_slices::<T>(), grid, (factors, c, schedule, partials)) }
     }
 
-    fn tiled<T: Real>(
+    fn direct<T: Real>(
         self,
-        kernel: Tiled<T>,
+        kernel: Direct<T>,
         blocks: usize,
         Product { factors, a, b, c }: Product<T>,
         schedule: Schedule,
         partials: Option<MatrixView<T>>,
-        wanted: Option<Slice<u32>>,
     ) -> Result<()> {
-        let arguments = (factors, a, b, c, schedule, partials, wanted);
-        unsafe { self.launch(kernel, Grid::blocks(blocks), arguments) }
+        unsafe { self.launch(kernel, Grid::blocks(blocks), (factors, a, b, c, schedule, partials)) }
     }
 
     /// Queues both the split kernel and its stand-in. The packing decides which of them works.
@@ -135,20 +131,19 @@ impl Queue<'_> {
         schedule: Schedule,
         partials: Option<MatrixView<f32>>,
     ) -> Result<()> {
-        let (Product { factors, a, b, c }, [rows, columns, depth]) = (product, product.shape());
-        let refused = self.stream.zeros::<u32>(1)?;
-        let packed = self.stream.allocate(packed_elements(product.shape()))?;
-        let (packed, refused) = (packed.as_slice(), refused.as_slice());
-        let pieces = Grid::blocks(packing_blocks(rows, depth) + packing_blocks(columns, depth));
+        let (Product { factors, a, b, c }, pieces) = (product, all_pieces(product.shape()));
+        let packed = self.stream.allocate(packed_len(pieces))?;
+        let packed = packed.as_slice();
         unsafe {
-            self.launch(pack(), pieces, (a, b, packed, refused))?;
-            let arguments = (factors, packed, depth, c, schedule, partials, refused);
+            self.launch(pack(), Grid::blocks(pieces), (a, b, packed))?;
+            let arguments = (factors, packed, a.columns(), c, schedule, partials);
             self.launch(matmul_split(), Grid::blocks(blocks), arguments)?;
+            let arguments = (factors, a, b, c, schedule, partials, packed);
+            self.launch(matmul_refused(), Grid::blocks(2 * blocks), arguments)
         }
-        self.tiled(stand_in(), 2 * blocks, product, schedule, partials, Some(refused))
     }
 }
 
-fn packed_elements([rows, columns, depth]: [usize; 3]) -> usize {
-    packed_len(rows, depth) + packed_len(columns, depth)
+fn all_pieces([rows, columns, depth]: [usize; 3]) -> usize {
+    pieces(rows, depth) + pieces(columns, depth)
 }

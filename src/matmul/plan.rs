@@ -1,11 +1,11 @@
 //! Choosing a kernel and a schedule, by an estimate of their time.
 
 use crate::{Device, Real, queue::with_tier};
-use cuda_std::{Global, Hopper, Matrix, Tier};
+use cuda_std::{Matrix, Tier};
 use ferrowarp_host::Kernel;
 use ferrowarp_kernels::matmul::{
     Schedule, TileShape, VECTOR_REACH, VECTOR_THREADS,
-    hopper::{HALF_CLUSTER, HALF_TILE, TILE},
+    hopper::{HALF_CLUSTER, HALF_TILE, TILE, matmul_double},
     matmul,
 };
 
@@ -27,38 +27,38 @@ impl Default for ProductTuning {
     }
 }
 
-/// The microseconds that one more launch adds.
-const LAUNCH: f64 = 3.0;
-/// The bytes that device memory moves in a microsecond, for each multiprocessor.
-const BANDWIDTH: f64 = 20e3;
+/// The microseconds that the sum of slices adds at the least, and those that the split does.
+const SUMMING: f64 = 5.0;
+const PACKING: f64 = 8.0;
+/// The bytes that a product moves in a microsecond, for each multiprocessor.
+const BANDWIDTH: f64 = 16e3;
 
-/// The tiled kernel, in any of its sizes.
-pub(super) type Tiled<T> =
-    Kernel<([T; 2], Matrix<T>, Matrix<T>, Matrix<T>, Schedule, Matrix<T>, Global<u32>)>;
+/// A kernel that reads its operands where they lie.
+pub(super) type Direct<T> = Kernel<([T; 2], Matrix<T>, Matrix<T>, Matrix<T>, Schedule, Matrix<T>)>;
 
 /// A kernel for `f32` or `f64`.
 #[derive(Clone, Copy)]
 pub(super) enum Method<T> {
-    Tiled(Tiled<T>),
-    Double,
+    /// It takes a block for every job.
+    Tiled(Direct<T>),
+    Double(Direct<f64>),
     Split,
-    Vector,
 }
 
-/// How fast a kernel is on one multiprocessor of an H100. On other cards only the ratios matter.
+/// How fast a kernel is on one multiprocessor of an H100, fitted to timings of random shapes. On
+/// other cards only the ratios matter.
 #[derive(Clone, Copy)]
 pub(super) struct Speed {
     tile: [usize; 2],
     /// The blocks that run side by side.
     resident: usize,
-    /// Multiply-adds in a nanosecond: of one block alone, and of all together.
+    /// Multiply-adds in a nanosecond: of one block alone, and of each that joins it.
     rates: [f64; 2],
     /// The microseconds that a job takes to start and to end.
     overhead: f64,
 }
 
-const DOUBLE: Speed = Speed { tile: [TILE; 2], resident: 1, rates: [240.0; 2], overhead: 3.0 };
-const SPLIT: Speed = Speed { tile: [TILE; 2], resident: 1, rates: [480.0; 2], overhead: 2.0 };
+const SPLIT: Speed = Speed { tile: [TILE; 2], resident: 1, rates: [585.0; 2], overhead: 2.5 };
 pub(super) const HALF: Speed = Speed {
     tile: [HALF_TILE; 2],
     resident: 1,
@@ -75,40 +75,33 @@ fn tiled<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     (Method::Tiled(matmul::<T, H, ROWS, HELD>()), speed)
 }
 
-/// The tiled kernel that stands in for the split one. It has the same tile.
-pub(super) fn stand_in() -> Tiled<f32> {
-    matmul::<f32, Hopper, 64, 128>()
+fn double<T, const ROWS: usize>(rate: f64, overhead: f64) -> (Method<T>, Speed) {
+    let speed = Speed { tile: [2 * ROWS, TILE], resident: 1, rates: [rate; 2], overhead };
+    (Method::Double(matmul_double::<ROWS>()), speed)
 }
 
 fn methods<T: Real, H: Tier>() -> Vec<(Method<T>, Speed)> {
     match (H::HOPPER, T::DOUBLE) {
         (true, true) => vec![
-            (Method::Double, DOUBLE),
-            tiled::<T, H, 64, 64>([160.0, 200.0], 3.0),
-            tiled::<T, H, 64, 32>([130.0, 180.0], 2.0),
-            tiled::<T, H, 32, 32>([130.0, 190.0], 2.0),
-            tiled::<T, H, 16, 32>([130.0, 180.0], 2.0),
-            tiled::<T, H, 32, 16>([80.0, 118.0], 1.5),
-            tiled::<T, H, 16, 8>([80.0, 120.0], 1.5),
+            double::<T, 64>(241.0, 5.3),
+            double::<T, 32>(200.0, 3.4),
+            tiled::<T, H, 32, 32>([102.0, 218.0], 2.8),
+            tiled::<T, H, 16, 8>([81.0, 106.0], 1.7),
         ],
         (true, false) => vec![
             (Method::Split, SPLIT),
-            tiled::<T, H, 64, 128>([100.0, 138.0], 4.0),
-            tiled::<T, H, 64, 64>([100.0, 148.0], 3.0),
-            tiled::<T, H, 64, 32>([85.0, 148.0], 2.0),
-            tiled::<T, H, 32, 32>([85.0, 150.0], 2.0),
-            tiled::<T, H, 16, 32>([70.0, 106.0], 2.0),
-            tiled::<T, H, 32, 16>([75.0, 139.0], 1.5),
-            tiled::<T, H, 16, 8>([50.0, 90.0], 1.5),
+            tiled::<T, H, 64, 64>([131.0, 171.0], 3.9),
+            tiled::<T, H, 32, 32>([98.0, 138.0], 2.3),
+            tiled::<T, H, 64, 32>([95.0, 134.0], 2.5),
+            tiled::<T, H, 32, 16>([78.0, 128.0], 2.1),
         ],
         (false, true) => vec![
-            tiled::<T, H, 64, 64>([60.0, 100.0], 3.0),
-            tiled::<T, H, 32, 16>([40.0, 70.0], 1.5),
+            tiled::<T, H, 32, 32>([60.0, 100.0], 2.8),
+            tiled::<T, H, 32, 16>([45.0, 70.0], 2.1),
         ],
         (false, false) => vec![
-            tiled::<T, H, 64, 128>([110.0, 150.0], 4.0),
-            tiled::<T, H, 64, 64>([70.0, 141.0], 3.0),
-            tiled::<T, H, 32, 16>([40.0, 114.0], 1.5),
+            tiled::<T, H, 64, 64>([125.0, 190.0], 3.9),
+            tiled::<T, H, 32, 16>([65.0, 128.0], 2.1),
         ],
     }
 }
@@ -133,12 +126,17 @@ pub(super) fn plan<T: Real>(
     if let Some(index) = tuning.kernel {
         methods = vec![methods[index % methods.len()]];
     }
-    let plans = methods.into_iter().map(|(method, speed)| {
-        let (time, schedule) = speed.schedule::<T>(tuning, shape, means);
+    let mut best: Option<(f64, Method<T>, Schedule)> = None;
+    // The smallest tiles come first. For a small product they end the search for slices at once.
+    for (method, speed) in methods.into_iter().rev() {
         let before = if matches!(method, Method::Split) { packing_time(shape, means) } else { 0.0 };
-        (before + time, (method, schedule))
-    });
-    fastest(plans).1
+        let limit = best.map_or(f64::INFINITY, |(time, ..)| time) - before;
+        let (time, schedule) = speed.schedule::<T>(tuning, shape, means, limit);
+        if time < limit {
+            best = Some((before + time, method, schedule));
+        }
+    }
+    best.map(|(_, method, schedule)| (method, schedule)).expect("there is always a plan")
 }
 
 /// The schedule of a matrix times a vector, where the matrix lies `by_rows` or by columns.
@@ -156,14 +154,10 @@ pub(super) fn plan_vector([rows, _, depth]: [usize; 3], by_rows: bool, means: Me
     }
 }
 
-/// What the split costs besides its product: each element is read once and written as three halves.
+/// What the split costs besides its product. Some of what the packing writes stays in the cache.
 fn packing_time([rows, columns, depth]: [usize; 3], means: Means) -> f64 {
     let width = rows.next_multiple_of(TILE) + columns.next_multiple_of(TILE);
-    4.0 * LAUNCH + 10.0 * (width * depth) as f64 / means.bandwidth()
-}
-
-fn fastest<P>(plans: impl Iterator<Item = (f64, P)>) -> (f64, P) {
-    plans.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is always a plan")
+    PACKING + 8.0 * width as f64 * depth as f64 / means.bandwidth()
 }
 
 impl Means {
@@ -173,45 +167,58 @@ impl Means {
 }
 
 impl Speed {
-    /// The fastest schedule, for sums of type `T`, with its microseconds.
+    /// The fastest schedule, for elements of type `T`, with its microseconds. Slices are tried only
+    /// where they might take less than `limit`.
     pub fn schedule<T>(
         self,
         tuning: &ProductTuning,
         shape: [usize; 3],
         means: Means,
+        limit: f64,
     ) -> (f64, Schedule) {
+        let timed = |schedule| (self.time::<T>(schedule, shape, means), schedule);
         let whole = Schedule::new(shape, self.tile);
-        let rest = whole.jobs() % means.multiprocessors;
-        // The slices of the last tiles fill the multiprocessors some number of times.
-        let fills = 0..=if means.workspace && rest > 0 { 4 } else { 0 };
-        let slices = |fills: usize| match tuning.slices {
-            Some(slices) if means.workspace => slices,
-            _ => fills * means.multiprocessors / rest.max(1),
-        };
-        let schedules = fills.map(|fills| whole.sliced(rest, slices(fills).max(1)));
-        fastest(schedules.map(|schedule| (self.time::<T>(schedule, shape[2], means), schedule)))
+        let (mut best, rest) = (timed(whole), whole.jobs() % means.multiprocessors);
+        if !means.workspace || rest == 0 {
+            return best;
+        } else if let Some(slices) = tuning.slices {
+            return timed(whole.sliced(rest, slices.max(1)));
+        }
+        let work = self.work(shape[2]) * whole.jobs() as f64 / means.multiprocessors as f64;
+        if SUMMING + self.overhead + work / self.rates[1] < limit.min(best.0) {
+            // The slices of the last tiles fill the multiprocessors some number of times.
+            for fills in 1..=4 {
+                let sliced = timed(whole.sliced(rest, fills * means.multiprocessors / rest));
+                best = if sliced.0 < best.0 { sliced } else { best };
+            }
+        }
+        best
     }
 
-    fn time<T>(self, schedule: Schedule, depth: usize, means: Means) -> f64 {
+    fn time<T>(self, schedule: Schedule, shape: [usize; 3], means: Means) -> f64 {
+        let [m, n, k] = shape.map(|len| len as f64);
+        let moving = |elements: f64| elements * size_of::<T>() as f64 / means.bandwidth();
         let slices = schedule.sliced_tiles() * schedule.slices();
-        let whole = self.busiest(schedule.jobs() - slices, depth, means);
-        if slices == 0 {
-            return whole;
+        let whole = schedule.jobs() - slices;
+        let (mut computing, mut summing) = (self.busiest(whole, shape[2], means), 0.0);
+        if slices > 0 {
+            computing += self.busiest(slices, schedule.slice_depth(), means);
+            let tiles = whole + schedule.sliced_tiles();
+            summing = SUMMING + moving(m * n * slices as f64 / tiles as f64);
         }
-        let [rows, columns] = schedule.partials();
-        let summing = LAUNCH + (rows * columns * size_of::<T>()) as f64 / means.bandwidth();
-        whole + self.busiest(slices, schedule.slice_depth(), means) + summing
+        computing.max(moving(m * k + k * n + m * n)) + summing
     }
 
     /// The microseconds of the multiprocessor with the most of these jobs.
     fn busiest(self, jobs: usize, depth: usize, means: Means) -> f64 {
         let own = jobs.div_ceil(means.multiprocessors);
-        let work = (self.tile[0] * self.tile[1]) as f64 * depth as f64 / 1e3;
-        let [alone, together] = self.rates.map(|rate| work / rate);
-        let round = |blocks: usize| match blocks {
-            0 => 0.0,
-            _ => self.overhead + alone.max(blocks as f64 * together),
-        };
-        (own / self.resident) as f64 * round(self.resident) + round(own % self.resident)
+        let [first, further] = self.rates.map(|rate| self.work(depth) / rate);
+        let rounds = own.div_ceil(self.resident);
+        rounds as f64 * (self.overhead + first) + (own - rounds) as f64 * further
+    }
+
+    /// The thousands of multiply-adds in a job.
+    fn work(self, depth: usize) -> f64 {
+        (self.tile[0] * self.tile[1]) as f64 * depth as f64 / 1e3
     }
 }

@@ -1,6 +1,6 @@
 //! A warp's block of a product, in registers.
 
-use cuda_std::{Space, View, mma, prelude::*};
+use cuda_std::{Space, copy, mma, prelude::*};
 
 /// A `ROWS` x [`Fragment::COLUMNS`] matrix, of which each lane holds `HELD` elements.
 ///
@@ -11,6 +11,8 @@ pub struct Fragment<T, const ROWS: usize, const HELD: usize>([T; HELD]);
 
 impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     pub const COLUMNS: usize = warp::SIZE * HELD / ROWS;
+    /// The shared memory that [`Fragment::update`] takes, in elements.
+    pub const SCRATCH: usize = 8 * Self::COLUMNS;
     /// A lane's rows, and its chunks in each.
     const DOWN: usize = ROWS / 8;
     const ACROSS: usize = Self::COLUMNS / (4 * T::CHUNK);
@@ -42,7 +44,7 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, T::Chunk)) {
         Self::each_chunk(|i, j| {
-            visit(Self::row(i), Self::column(j), T::chunk(|e| self.0[Self::index(i, j) + e]));
+            visit(Self::row(i), Self::column(j), self.chunk(i, j));
         });
     }
 
@@ -52,17 +54,75 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         if Self::fits(target) {
             return self.for_each(|row, column, x| target.row_major().write_chunk(row, column, x));
         }
-        Self::each_inside(target, |index, element| element.write(0, self.0[index]));
+        self.for_each(|row, column, chunk| {
+            for e in 0..T::CHUNK {
+                if target.contains(row, column + e) {
+                    target.write(row, column + e, chunk[e]);
+                }
+            }
+        });
     }
 
     /// `c = alpha * self + beta * c`, as far as `c` reaches. Where `beta` is zero, `c` is not read.
+    ///
+    /// A lane's rows come in runs of `run`: 1, but for [`Fragment::add_outer_products`]. The warp
+    /// has [`Fragment::SCRATCH`] elements of `scratch` to itself.
     #[inline]
-    pub fn update(mut self, c: Matrix<T>, [alpha, beta]: [T; 2]) {
+    pub fn update(mut self, c: Matrix<T>, [alpha, beta]: [T; 2], run: usize, scratch: Shared<T>) {
         self.scale(alpha);
-        if beta != T::ZERO {
-            self.merge(c, |own, old| old.mul_add(beta, own));
+        let (lane, first_row) = (warp::lane(), |i: usize| i / run * 8 * run + i % run);
+        if !Self::fits(c) {
+            let own = c.clip(lane / Self::COLUMNS * run, lane % Self::COLUMNS, ROWS, Self::COLUMNS);
+            return (0..Self::DOWN).for_each(|i| {
+                self.share_out(lane, i, scratch);
+                Self::update_band(
+                    own.corner(first_row(i), 0),
+                    run,
+                    beta,
+                    scratch.part(lane, Self::SCRATCH - lane),
+                );
+            });
         }
-        self.store(c);
+        let own = c.row_major().corner(lane / 4 * run, lane % 4 * T::CHUNK);
+        if beta != T::ZERO {
+            self = Self::from_own_chunks(|i, j| {
+                let old = own.read_chunk(first_row(i), 4 * j * T::CHUNK);
+                T::chunk(|e| old[e].mul_add(beta, self.chunk(i, j)[e]))
+            });
+        }
+        Self::each_chunk(|i, j| own.write_chunk(first_row(i), 4 * j * T::CHUNK, self.chunk(i, j)));
+    }
+
+    /// Lays every lane's row `i` out in `scratch`, as a band of eight rows.
+    #[inline]
+    fn share_out(&self, lane: usize, i: usize, scratch: Shared<T>) {
+        warp::sync_warp(warp::ALL);
+        for j in 0..Self::ACROSS {
+            scratch.cast().write(lane / 4 * 4 * Self::ACROSS + 4 * j + lane % 4, self.chunk(i, j));
+        }
+        warp::sync_warp(warp::ALL);
+    }
+
+    /// Neighbouring lanes take neighbouring elements of a band, whose rows lie `run` apart in `c`.
+    /// Both views start at the lane's first element.
+    #[inline]
+    fn update_band(c: Matrix<T>, run: usize, beta: T, band: Shared<T>) {
+        let (rows, columns) = (c.rows() as u32, c.columns() as u32);
+        let element = |first: usize| {
+            let (row, column) = (first / Self::COLUMNS * run, first % Self::COLUMNS);
+            let inside = ((row as u32) < rows) & ((column as u32) < columns);
+            c.corner(row, column).run(0, 0, inside.into())
+        };
+        let (mut old, len) = ([T::ZERO; 32], Self::SCRATCH / warp::SIZE);
+        if beta != T::ZERO {
+            (0..len).for_each(|n| old[n] = copy::fetch(element(n * warp::SIZE)));
+        }
+        for n in 0..len {
+            let (element, sum) = (element(n * warp::SIZE), band.read(n * warp::SIZE));
+            if !element.is_empty() {
+                element.write(0, old[n].mul_add(beta, sum));
+            }
+        }
     }
 
     /// Multiplies every element by `factor`. A zero comes out positive.
@@ -78,13 +138,41 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     /// `self += a * b`. The depth is a constant multiple of 8, and `b` has aligned rows.
     #[inline]
     pub fn add_product<H: Tier>(&mut self, a: Matrix<T, impl Space>, b: Tile<T>) {
+        self.add_product_as::<H>(warp::lane(), a, b);
+    }
+
+    /// [`Fragment::add_product`], for a loop that has read its `lane` once and for all.
+    #[inline]
+    pub fn add_product_as<H: Tier>(&mut self, lane: usize, a: Matrix<T, impl Space>, b: Tile<T>) {
+        let [g, t] = [lane / 4, lane % 4];
         if H::HOPPER && T::DOUBLE {
             for step in 0..a.columns() / 8 {
-                self.add_on_tensor_cores(a, b, 8 * step);
+                self.add_on_tensor_cores(a.corner(g, t), b.corner(t, g), 8 * step);
             }
         } else {
             for step in 0..a.columns() / T::CHUNK {
-                self.add_chunk_deep(a, b, T::CHUNK * step);
+                self.add_chunk_deep(a.corner(g, 0), b.corner(0, t * T::CHUNK), T::CHUNK * step);
+            }
+        }
+    }
+
+    /// `self += aᵀ * b` in plain arithmetic, where both have aligned rows and a constant depth.
+    ///
+    /// It reads `a` in chunks too, which spares the register banks many conflicts. So a lane's rows
+    /// here come in runs of a chunk, and [`Fragment::update`] must be told.
+    #[inline]
+    pub fn add_outer_products(&mut self, lane: usize, a: Tile<T>, b: Tile<T>) {
+        let (a, b) = (a.corner(0, lane / 4 * T::CHUNK), b.corner(0, lane % 4 * T::CHUNK));
+        let (mut right, len) = ([T::chunk(|_| T::ZERO); 4], Self::ACROSS * T::CHUNK);
+        for k in 0..a.rows() {
+            (0..Self::ACROSS).for_each(|j| right[j] = b.read_chunk(k, 4 * j * T::CHUNK));
+            for i in 0..Self::DOWN {
+                let left = a.read_chunk(k, i / T::CHUNK * 8 * T::CHUNK)[i % T::CHUNK];
+                // To and fro, so that each product shares a factor with the one before.
+                for j in (0..len).map(|j| if i % 2 == 0 { j } else { len - 1 - j }) {
+                    let sum = &mut self.0[i * len + j];
+                    *sum = left.mul_add(right[j / T::CHUNK][j % T::CHUNK], *sum);
+                }
             }
         }
     }
@@ -97,14 +185,14 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         self.scale(-T::ONE);
     }
 
+    /// Here and below, the operands start at the lane's own first elements.
     #[inline]
-    fn add_on_tensor_cores(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, first: usize) {
-        let (g, k) = (warp::lane() / 4, first + warp::lane() % 4);
+    fn add_on_tensor_cores(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, k: usize) {
         for pair in 0..Self::DOWN / 2 {
-            let row = Self::row(2 * pair);
+            let row = 16 * pair;
             let a = [(0, 0), (8, 0), (0, 4), (8, 4)].map(|(i, j)| a.read(row + i, k + j).to_f64());
             for j in 0..Self::ACROSS {
-                let b = [k, k + 4].map(|k| b.read(k, 8 * j + g).to_f64());
+                let b = [k, k + 4].map(|k| b.read(k, 8 * j).to_f64());
                 let [upper, lower] = [0, 1].map(|i| Self::index(2 * pair + i, j));
                 let places = [upper, upper + 1, lower, lower + 1];
                 let mut sums = places.map(|place| self.0[place].to_f64());
@@ -122,13 +210,13 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         let mut left = [T::chunk(|_| T::ZERO); 8];
         for i in 0..Self::DOWN {
             left[i] = match a.strides() {
-                [_, 1] => a.read_chunk(Self::row(i), first),
-                _ => T::chunk(|k| a.read(Self::row(i), first + k)),
+                [_, 1] => a.read_chunk(8 * i, first),
+                _ => T::chunk(|k| a.read(8 * i, first + k)),
             };
         }
         for k in 0..T::CHUNK {
             for j in 0..Self::ACROSS {
-                let right = b.read_chunk(first + k, Self::column(j));
+                let right = b.read_chunk(first + k, 4 * j * T::CHUNK);
                 for i in 0..Self::DOWN {
                     for e in 0..T::CHUNK {
                         let sum = &mut self.0[Self::index(i, j) + e];
@@ -139,37 +227,9 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         }
     }
 
-    /// Replaces each element that `source` has too by `combine(own, source's)`.
     #[inline]
-    fn merge<S: Space>(&mut self, source: Matrix<T, S>, combine: impl Fn(T, T) -> T) {
-        let mut merge = |index: usize, value| self.0[index] = combine(self.0[index], value);
-        if !Self::fits(source) {
-            return Self::each_inside(source, |index, element| merge(index, element.read(0)));
-        }
-        Self::each_chunk(|i, j| {
-            let chunk = source.row_major().read_chunk(Self::row(i), Self::column(j));
-            (0..T::CHUNK).for_each(|e| merge(Self::index(i, j) + e, chunk[e]));
-        });
-    }
-
-    /// Calls `visit(index, element)` for each of the lane's elements that `matrix` has too.
-    #[inline]
-    fn each_inside<S: Space>(matrix: Matrix<T, S>, mut visit: impl FnMut(usize, View<T, S>)) {
-        let mut line = matrix.clip(Self::row(0), Self::column(0), ROWS, Self::COLUMNS);
-        let (rows, columns) = (line.rows() as u32, line.columns() as u32);
-        for i in 0..Self::DOWN {
-            // A walk from element to element needs no register for each offset.
-            let (mut place, inside) = (line, if (8 * i as u32) < rows { columns } else { 0 });
-            for j in 0..Self::ACROSS {
-                for e in 0..T::CHUNK {
-                    if ((4 * j * T::CHUNK + e) as u32) < inside {
-                        visit(Self::index(i, j) + e, place.run(0, 0, 1));
-                    }
-                    place = place.corner(0, if e + 1 < T::CHUNK { 1 } else { 3 * T::CHUNK + 1 });
-                }
-            }
-            line = line.corner(8, 0);
-        }
+    fn chunk(&self, i: usize, j: usize) -> T::Chunk {
+        T::chunk(|e| self.0[Self::index(i, j) + e])
     }
 
     #[inline]

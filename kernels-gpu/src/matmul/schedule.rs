@@ -33,6 +33,7 @@ unsafe impl Pod for Schedule {}
 /// A tile of a product, over some or all values of k.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job {
+    pub index: u32,
     /// The tile's first element.
     pub row: usize,
     pub column: usize,
@@ -46,6 +47,7 @@ pub(super) struct Job {
 impl Schedule {
     /// The whole tiles of a `rows` x `columns` product, of which there are fewer than 2^31. So
     /// is the depth.
+    #[inline]
     pub fn new([rows, columns, depth]: [usize; 3], tile: [usize; 2]) -> Self {
         let tiles = [rows.div_ceil(tile[0]), columns.div_ceil(tile[1])].map(|n| n as u32);
         let (tile, whole) = (tile.map(|n| n as u32), tiles[0] * tiles[1]);
@@ -53,6 +55,7 @@ impl Schedule {
     }
 
     /// The same, with the last `tiles` tiles each cut into at most `slices` slices.
+    #[inline]
     pub fn sliced(self, tiles: usize, slices: usize) -> Self {
         let slice_depth = self.depth.div_ceil(slices).max(1).next_multiple_of(SLICE_STEP);
         match self.depth.div_ceil(slice_depth) as u32 {
@@ -86,6 +89,7 @@ impl Schedule {
     }
 
     /// The depth of all but the last of them.
+    #[inline]
     pub fn slice_depth(self) -> usize {
         self.slice_depth
     }
@@ -99,8 +103,19 @@ impl Schedule {
     /// The jobs of this block, in a grid where every `cluster` blocks work together.
     #[inline]
     pub(super) fn own_jobs(self, cluster: usize) -> impl Iterator<Item = Job> {
-        let (first, step) = (thread::block_rank() / cluster, thread::block_count() / cluster);
-        thread::stride(first, self.jobs(), step).map(move |index| self.job(index as u32))
+        let [mut next, step] =
+            [thread::block_idx_x(), thread::grid_dim_x()].map(|n| n / cluster as u32);
+        core::iter::from_fn(move || {
+            let index = next;
+            next += step;
+            (index < self.jobs() as u32).then(|| self.job(index))
+        })
+    }
+
+    /// `job`, worked out anew, so that only its index need wait in a register.
+    #[inline]
+    pub(super) fn again(self, job: Job) -> Job {
+        self.job(thread::opaque(job.index as usize) as u32)
     }
 
     /// The first slice of sliced tile `index`.
@@ -111,7 +126,7 @@ impl Schedule {
 
     /// Tiles go down a band, then across it. Slices of the same depths are neighbours.
     #[inline]
-    fn job(self, index: u32) -> Job {
+    pub(super) fn job(self, index: u32) -> Job {
         let (mut tile, mut k, mut depth, mut partial) = (index, 0, self.depth, None);
         if let Some(slot) = index.checked_sub(self.whole) {
             let sliced = (self.sliced_tiles() as u32).max(1);
@@ -123,7 +138,7 @@ impl Schedule {
         let (first, within) = (tile / band_tiles * BAND, tile % band_tiles);
         let height = (self.tiles[0] - first).clamp(1, BAND);
         let [row, column] = [first + within % height, within / height].map(|n| n as usize);
-        Job { row: row * self.tile()[0], column: column * self.tile()[1], k, depth, partial }
+        Job { index, row: row * self.tile()[0], column: column * self.tile()[1], k, depth, partial }
     }
 }
 

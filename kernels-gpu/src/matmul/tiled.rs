@@ -1,13 +1,14 @@
 //! The tiled product: register tiles, and on Hopper the tensor cores for f64.
 
 use super::{
-    Fragment, PADDING, Schedule, pipeline,
+    Fragment, Schedule, pipeline,
+    schedule::Job,
     staging::{Loader, prefetch},
 };
 use cuda_std::{Hopper, Portable, prelude::*};
 
 /// Two by two warps.
-const THREADS: usize = 128;
+pub(super) const THREADS: usize = 128;
 
 /// The tile of the product that one block computes, and how it steps through the depth.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +27,11 @@ impl TileShape {
     /// The shape of [`matmul`] with these generic arguments.
     pub const fn of<T: Real, H: Tier, const ROWS: usize, const HELD: usize>() -> Self {
         let (rows, columns) = (2 * ROWS, 2 * Fragment::<T, ROWS, HELD>::COLUMNS);
+        // On the portable tier the next tiles take registers too.
         let resident = match HELD * size_of::<T>() {
+            _ if T::DOUBLE && !H::HOPPER => 2,
             ..=128 => 4,
-            129..=256 => 3,
-            _ => 2,
+            _ => 3,
         };
         // A small tile is done with a step sooner, so it takes deeper ones.
         let depth = if HELD * size_of::<T>() <= 64 { 32 } else { 16 };
@@ -37,29 +39,36 @@ impl TileShape {
         Self { rows, columns, resident, depth, stages }
     }
 
-    const fn shared_bytes<T>(self) -> usize {
-        let stage = self.rows * (self.depth + PADDING) + self.depth * (self.columns + PADDING);
-        shared::bytes::<T>(self.stages * stage)
+    /// The elements that A and B take in a stage.
+    const fn rooms<T: Real, const TURNS: bool>(self) -> [usize; 2] {
+        let Self { rows, columns, depth, .. } = self;
+        [Loader::<T, TURNS>::room([depth, rows]), Loader::<T, TURNS>::room([depth, columns])]
+    }
+
+    pub(super) const fn shared_bytes<T: Real>(self) -> usize {
+        let [a, b] = self.rooms::<T, true>();
+        shared::bytes::<T>(self.stages * (a + b))
     }
 }
 
-/// The product, for any strides. Where there is a `wanted` flag, nothing happens unless it is set.
+/// The product, for any strides.
 ///
 /// A warp computes `ROWS` rows of its block's tile, and a lane `HELD` elements of those.
 ///
 /// # Safety
 /// The shapes agree, `c` overlaps neither operand nor itself, and `partials` suits `schedule`,
-/// whose tile is that of [`TileShape`].
+/// whose tile is that of [`TileShape`]. There is a block for every job.
 #[kernel(
     threads = THREADS,
     resident = TileShape::of::<T, H, ROWS, HELD>().resident,
     tier = H,
     shared = TileShape::of::<T, H, ROWS, HELD>().shared_bytes::<T>(),
-    instances(T = [f32, f64], H = [Portable, Hopper], ROWS = [32], HELD = [16]),
-    instances(T = [f32], H = [Portable, Hopper], ROWS = [64], HELD = [128]),
-    instances(T = [f32, f64], H = [Portable, Hopper], ROWS = [64], HELD = [64]),
-    instances(T = [f32, f64], H = [Hopper], ROWS = [16], HELD = [8, 32]),
-    instances(T = [f32, f64], H = [Hopper], ROWS = [32, 64], HELD = [32]),
+    instances(T = [f32], H = [Portable, Hopper], ROWS = [64], HELD = [64]),
+    instances(T = [f32], H = [Hopper], ROWS = [32, 64], HELD = [32]),
+    instances(T = [f32], H = [Portable, Hopper], ROWS = [32], HELD = [16]),
+    instances(T = [f64], H = [Portable, Hopper], ROWS = [32], HELD = [32]),
+    instances(T = [f64], H = [Portable], ROWS = [32], HELD = [16]),
+    instances(T = [f64], H = [Hopper], ROWS = [16], HELD = [8]),
 )]
 pub unsafe fn matmul<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     factors: [T; 2],
@@ -68,48 +77,100 @@ pub unsafe fn matmul<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     c: Matrix<T>,
     schedule: Schedule,
     partials: Matrix<T>,
-    wanted: Global<u32>,
 ) {
-    if !wanted.is_empty() && wanted.read(0) == 0 {
-        return;
+    // SAFETY: the attribute asks for the shared memory.
+    unsafe {
+        let job = schedule.job(thread::block_idx_x());
+        multiply::<T, H, ROWS, HELD>(job, factors, [a, b, c, partials]);
     }
-    let TileShape { rows, columns, depth, stages, .. } =
+}
+
+/// Does one job of [`matmul`], in all of the block's shared memory.
+///
+/// # Safety
+/// The block has that kernel's threads and shared memory.
+#[inline]
+pub(super) unsafe fn multiply<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
+    job: Job,
+    factors: [T; 2],
+    [a, b, c, partials]: [Matrix<T>; 4],
+) {
+    let shape @ TileShape { rows, columns, depth, .. } =
         const { TileShape::of::<T, H, ROWS, HELD>() };
     let (top, left) = (warp::rank() / 2 % 2 * ROWS, warp::rank() % 2 * (columns / 2));
+    // SAFETY: barriers order the accesses.
+    let memory = unsafe { shared::Arena::new() }.take(shape.shared_bytes::<T>() / size_of::<T>());
+    if factors[1] != T::ZERO && job.partial.is_none() {
+        prefetch(c.corner(job.row, job.column), [rows, columns], thread::rank(), THREADS);
+    }
+    let operands = job.operands(a, b);
+    let (lane, mut sums) = (warp::lane(), Fragment::<T, ROWS, HELD>::zeros());
+    let own = |a: Tile<T>, b: Tile<T>| {
+        (a.block(0, top, depth, ROWS), b.block(0, left, depth, columns / 2))
+    };
+    let run = if H::HOPPER && T::DOUBLE {
+        // Tensor cores take single elements, so their tiles can lie either way.
+        each_step::<T, H, true>(shape, operands, memory, |a, b| {
+            let (a, b) = own(a, b);
+            sums.add_product_as::<H>(lane, a.t(), b);
+        });
+        1
+    } else {
+        each_step::<T, H, false>(shape, operands, memory, |a, b| {
+            let (a, b) = own(a, b);
+            sums.add_outer_products(lane, a, b);
+        });
+        T::CHUNK
+    };
+    // The stages turn into scratch.
+    thread::sync_threads();
+    // The tile's place is hidden until here, so that what follows from it holds no registers.
+    let [row, column] = [job.row, job.column].map(thread::opaque);
+    let (c, factors) = Job { row, column, ..job }.target(factors, c, partials);
+    let len = Fragment::<T, ROWS, HELD>::SCRATCH;
+    sums.update(c.corner(top, left), factors, run, memory.part(warp::rank() * len, len));
+}
 
-    // SAFETY: the attribute asks for these tiles, and the pipeline orders their accesses.
-    let mut arena = unsafe { shared::Arena::new() };
-    let a_tiles = arena.tile(stages * rows, depth, depth + PADDING);
-    let b_tiles = arena.tile(stages * depth, columns, columns + PADDING);
-
-    for job in schedule.own_jobs(1) {
-        let [a, b] = job.operands(a, b);
-        let (own, [_, beta]) = job.target(factors, c, partials);
-        if beta != T::ZERO {
-            prefetch(own, [rows, columns], thread::rank(), THREADS);
+/// Calls `add` with the tiles of `aᵀ` and `b`, in `memory`, for each step through their depth.
+#[inline]
+fn each_step<T: Real, H: Tier, const TURNS: bool>(
+    shape: TileShape,
+    [a, b]: [Matrix<T>; 2],
+    memory: Shared<T>,
+    mut add: impl FnMut(Tile<T>, Tile<T>),
+) {
+    let TileShape { rows, columns, depth, stages, .. } = shape;
+    let (steps, [a_len, b_len]) = (a.columns().div_ceil(depth), shape.rooms::<T, TURNS>());
+    let a_room = |stage: usize| memory.part(stage * (a_len + b_len), a_len);
+    let b_room = |stage: usize| memory.part(stage * (a_len + b_len) + a_len, b_len);
+    let mut a = Loader::<T, TURNS>::new(a.t().clip(0, 0, usize::MAX, rows), [depth, rows], THREADS);
+    let mut b =
+        Loader::<T, TURNS>::new(b.clip(0, 0, usize::MAX, columns), [depth, columns], THREADS);
+    let mut compute = move |_, stage| {
+        a.with_layout(|left| {
+            b.with_layout(|right| add(left.tile(a_room(stage)), right.tile(b_room(stage))))
+        })
+    };
+    if H::HOPPER {
+        let load = |_, stage| {
+            a.load::<H>(a_room(stage));
+            a.advance();
+            b.load::<H>(b_room(stage));
+            b.advance();
+        };
+        return pipeline::<H>(stages, steps, load, compute);
+    }
+    // Without asynchronous copies, the next tiles wait in registers.
+    for step in 0..thread::opaque(steps + 1) {
+        let stage = step % 2;
+        let fetched = (a.fetch(a_room(stage)), b.fetch(b_room(stage)));
+        if step > 0 {
+            compute(step, 1 - stage);
         }
-        let mut a = Loader::new(a.clip(0, 0, rows, usize::MAX), [rows, depth], THREADS);
-        let mut b = Loader::new(b.clip(0, 0, usize::MAX, columns), [depth, columns], THREADS);
-        let mut sums = Fragment::<T, ROWS, HELD>::zeros();
-        pipeline::<H>(
-            stages,
-            job.depth.div_ceil(depth),
-            |_, stage| {
-                a.load::<H>(a_tiles.block(stage * rows, 0, rows, depth), THREADS);
-                a.advance(0, depth);
-                b.load::<H>(b_tiles.block(stage * depth, 0, depth, columns), THREADS);
-                b.advance(depth, 0);
-            },
-            |_, stage| {
-                sums.add_product::<H>(
-                    a_tiles.block(stage * rows + top, 0, ROWS, depth),
-                    b_tiles.block(stage * depth, left, depth, columns / 2),
-                );
-            },
-        );
-        let (c, factors) = job.target(factors, c, partials);
-        sums.update(c.corner(top, left), factors);
-        // The next job loads into stages that a slower warp may still be reading.
+        a.store(&fetched.0, a_room(stage));
+        a.advance();
+        b.store(&fetched.1, b_room(stage));
+        b.advance();
         thread::sync_threads();
     }
 }

@@ -32,11 +32,11 @@ pub unsafe fn times_vector<T: Real>(
     partials: Matrix<T>,
 ) {
     let (rank, down) = (thread::rank(), schedule.tile()[0] / VECTOR_REACH);
-    let along = VECTOR_THREADS >> down.ilog2();
+    let along = VECTOR_THREADS >> down.trailing_zeros();
     // The bits of a rank that count along k, and the thread's place in the rectangle.
     let (k_bits, row, first) = match runs_along_rows(a) {
-        true => (along - 1, rank >> along.ilog2(), rank & (along - 1)),
-        false => (VECTOR_THREADS - down, rank & (down - 1), rank >> down.ilog2()),
+        true => (along - 1, rank >> along.trailing_zeros(), rank & (along - 1)),
+        false => (VECTOR_THREADS - down, rank & (down - 1), rank >> down.trailing_zeros()),
     };
     // SAFETY: the attribute asks for this tile, and barriers part its writes and reads.
     let board = unsafe { shared::Arena::new() }.tile(VECTOR_REACH, VECTOR_THREADS, VECTOR_THREADS);

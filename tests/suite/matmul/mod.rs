@@ -26,6 +26,7 @@ pub fn tests() -> Vec<Test> {
             unequal_depths_are_refused,
             sliced_sums_repeat_bit_for_bit<f32, f64>,
             the_workspace_is_bounded,
+            short_memory_takes_a_leaner_path<f32, f64>,
         ],
     };
     own.into_iter().chain(split::tests()).chain(bf16::tests()).collect()
@@ -44,7 +45,7 @@ fn forced(gpu: &Device, kernel: usize, slices: usize) -> Device {
 
 /// The device with each of its kernels in turn, on whole tiles and on sliced ones.
 fn every_plan(gpu: &Device) -> impl Iterator<Item = Device> {
-    let kernels = if gpu.tier() == Level::Hopper { 8 } else { 3 };
+    let kernels = if gpu.tier() == Level::Hopper { 5 } else { 2 };
     (0..kernels).flat_map(move |kernel| [1, 3].map(|slices| forced(gpu, kernel, slices)))
 }
 
@@ -183,5 +184,14 @@ fn the_workspace_is_bounded(gpu: &Device) -> Outcome {
         let arrays = (a.len() + b.len() + m * n) * size_of::<f32>();
         assert!(gpu.context().take_peak_memory()? <= arrays + workspace + 4096);
     }
+    Ok(())
+}
+
+fn short_memory_takes_a_leaner_path<T: Real>(gpu: &Device) -> Outcome {
+    let [a, b] = operands::<T>([40, 50, 300], LAYOUTS[0]);
+    let arrays = (a.len() + b.len() + 40 * 50) * size_of::<T>();
+    let gpu = forced(&private(gpu)?, 0, 3).with_memory_limit(arrays + 4096);
+    let c = gpu.matmul(&gpu.upload(&a)?, &gpu.upload(&b)?)?;
+    assert!(product_residual(&a, &b, &c.download()?) < 8.0);
     Ok(())
 }

@@ -1,26 +1,40 @@
 //! The product of `f64` matrices.
 
-use super::{Ring, THREADS, TILE, specialise};
+use super::{Ring, THREADS, TILE, shared_bytes, specialise};
 use crate::matmul::{
-    Fragment, PADDING, Schedule,
-    staging::{Loader, prefetch, runs_along_rows},
+    Fragment, Schedule,
+    staging::{Layout, Loader, prefetch},
 };
-use cuda_std::{Hopper, Shared, hopper::warpgroup, prelude::*};
+use cuda_std::{Hopper, hopper::warpgroup, prelude::*};
 
 const DEPTH: usize = 16;
-/// The room for one operand in a stage.
-const ROOM: usize = TILE * (DEPTH + PADDING);
 
-/// A warp's part of a tile.
-type Sums = Fragment<f64, 64, 64>;
+/// The room for `width` rows of A or columns of B in a stage.
+const fn room(width: usize) -> usize {
+    Loader::<f64, true>::room([DEPTH, width])
+}
+
+/// The lengths of a stage and of a warp's scratch.
+const fn lengths<const ROWS: usize>() -> [usize; 2] {
+    [room(2 * ROWS) + room(TILE), Sums::<ROWS>::SCRATCH]
+}
+
+/// A warp's part of a tile: `ROWS` x 32.
+type Sums<const ROWS: usize> = Fragment<f64, ROWS, ROWS>;
 
 /// The product, for any strides.
 ///
 /// # Safety
 /// The shapes agree, `c` overlaps neither operand nor itself, and `partials` suits `schedule`,
-/// whose tile is [`TILE`] square.
-#[kernel(threads = THREADS, resident = 1, tier = Hopper, shared = Ring::<f64>::bytes(2 * ROOM))]
-pub unsafe fn matmul_double(
+/// whose tile is `2 * ROWS` x [`TILE`].
+#[kernel(
+    threads = THREADS,
+    resident = 1,
+    tier = Hopper,
+    shared = shared_bytes::<f64, f64>(lengths::<ROWS>()),
+    instances(ROWS = [32, 64]),
+)]
+pub unsafe fn matmul_double<const ROWS: usize>(
     factors: [f64; 2],
     a: Matrix<f64>,
     b: Matrix<f64>,
@@ -28,65 +42,70 @@ pub unsafe fn matmul_double(
     schedule: Schedule,
     partials: Matrix<f64>,
 ) {
-    let k_major = [a, b.t()].map(runs_along_rows);
+    // Both operands are seen with k down their columns.
+    let loaders = |[a, b]: [Matrix<f64>; 2]| {
+        let loader = |source: Matrix<f64>, width| {
+            let source = source.clip(0, 0, usize::MAX, width);
+            Loader::<f64, true>::new(source, [DEPTH, width], warpgroup::SIZE)
+        };
+        [loader(a.t(), 2 * ROWS), loader(b, TILE)]
+    };
+    let rooms = |stage: Shared<f64>| {
+        [stage.part(0, room(2 * ROWS)), stage.part(room(2 * ROWS), room(TILE))]
+    };
     let produce = |mut ring: Ring<f64>| {
         for job in schedule.own_jobs(1) {
-            let [a, b] = job.operands(a, b);
-            let mut loaders = [(a, k_major[0]), (b.t(), k_major[1])].map(|(source, k_major)| {
-                let source = source.clip(0, 0, TILE, usize::MAX);
-                let (source, shape) =
-                    if k_major { (source, [TILE, DEPTH]) } else { (source.t(), [DEPTH, TILE]) };
-                Loader::new(source, shape, warpgroup::SIZE)
-            });
-            for _ in 0..job.depth.div_ceil(DEPTH) {
+            let mut loaders = loaders(job.operands(a, b));
+            for _ in 0..job.depth.div_ceil(DEPTH) as u32 {
                 ring.fill(|stage| {
-                    for (index, loader) in loaders.iter_mut().enumerate() {
-                        if k_major[index] {
-                            loader.load::<Hopper>(tile(stage, index, true), warpgroup::SIZE);
-                            loader.advance(0, DEPTH);
-                        } else {
-                            loader.load::<Hopper>(tile(stage, index, false).t(), warpgroup::SIZE);
-                            loader.advance(DEPTH, 0);
-                        }
+                    for index in 0..2 {
+                        loaders[index].load::<Hopper>(rooms(stage)[index]);
+                        loaders[index].advance();
                     }
                 });
             }
-            let (c, [_, beta]) = job.target(factors, c, partials);
-            if beta != 0.0 {
-                prefetch(c, [TILE; 2], thread::rank(), warpgroup::SIZE);
+            if factors[1] != 0.0 && job.partial.is_none() {
+                let (c, _) = schedule.again(job).target(factors, c, partials);
+                prefetch(c, [2 * ROWS, TILE], thread::rank(), warpgroup::SIZE);
             }
         }
     };
-    let consume = |mut ring: Ring<f64>, group| {
+    let consume = |mut ring: Ring<f64>, group, scratch| {
         // Two warps share a tensor core. They lie apart both ways, so that in a tile of half the
         // rows or half the columns each has it to itself.
-        let (top, left) = (64 * group, (warp::rank() + 2 * group) % 4 * Sums::COLUMNS);
+        let (top, left) = (ROWS * group, (warpgroup::warp_rank() + 2 * group) % 4 * 32);
         for job in schedule.own_jobs(1) {
             let idle = !c.contains(job.row + top, job.column + left);
-            let mut sums = Sums::zeros();
-            for _ in 0..job.depth.div_ceil(DEPTH) {
-                let stage = ring.take();
-                if !idle {
-                    let a = tile(stage, 0, k_major[0]).block(top, 0, 64, DEPTH);
-                    let b = tile(stage, 1, k_major[1]).block(left, 0, Sums::COLUMNS, DEPTH);
-                    sums.add_product::<Hopper>(a, b.t());
+            let (mut sums, lane) = (Sums::<ROWS>::zeros(), warp::lane());
+            let mut multiply = |layouts: [Layout; 2]| {
+                for _ in 0..job.depth.div_ceil(DEPTH) as u32 {
+                    let rooms = rooms(ring.take());
+                    if !idle {
+                        let a = layouts[0].tile(rooms[0]).block(0, top, DEPTH, ROWS);
+                        let b = layouts[1].tile(rooms[1]).block(0, left, DEPTH, 32);
+                        sums.add_product_as::<Hopper>(lane, a.t(), b);
+                    }
+                    ring.release::<0>(lane);
                 }
-                ring.release();
-            }
-            let (c, factors) = job.target(factors, c, partials);
-            sums.update(c.corner(top, left), factors);
+            };
+            let [a, b] = loaders([a, b]);
+            a.with_layout(|a| b.with_layout(|b| multiply([a, b])));
+            let (c, factors) = schedule.again(job).target(factors, c, partials);
+            sums.update(c.corner(top, left), factors, 1, scratch);
         }
     };
     // SAFETY: the attribute asks for these threads and this ring.
-    unsafe { specialise::<_, 1, 88, 208>(2 * ROOM, warpgroup::SIZE, produce, consume) }
-}
-
-/// The [`TILE`] x [`DEPTH`] part of operand `index` in a stage. It lies the way its source does.
-#[inline]
-fn tile(stage: Shared<f64>, index: usize, k_major: bool) -> Tile<f64> {
-    let room = stage.part(index * ROOM, ROOM);
-    match k_major {
-        true => room.matrix(TILE, DEPTH, DEPTH + PADDING),
-        false => room.matrix(DEPTH, TILE, TILE + PADDING).t(),
+    unsafe {
+        match ROWS {
+            64 => {
+                specialise::<_, _, 1, 72, 216>(lengths::<ROWS>(), warpgroup::SIZE, produce, consume)
+            }
+            _ => specialise::<_, _, 1, 104, 200>(
+                lengths::<ROWS>(),
+                warpgroup::SIZE,
+                produce,
+                consume,
+            ),
+        }
     }
 }

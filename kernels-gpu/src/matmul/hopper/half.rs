@@ -1,6 +1,6 @@
 //! The product of `bf16` matrices, summed in `f32`.
 
-use super::{Ring, THREADS, specialise};
+use super::{Ring, THREADS, shared_bytes, specialise};
 use crate::matmul::Schedule;
 use core::{array::from_fn, hint::select_unpredictable as select};
 use cuda_std::{
@@ -37,7 +37,7 @@ const INSTALMENTS: usize = 8;
     threads = THREADS,
     resident = 1,
     tier = Hopper,
-    shared = Ring::<Bf16, HALF_CLUSTER>::bytes(STAGE_LEN),
+    shared = shared_bytes::<Bf16, u8>([STAGE_LEN, 0]),
     instances(A = [true, false], B = [true, false]),
 )]
 pub unsafe fn matmul_half<const A: bool, const B: bool>(
@@ -67,10 +67,11 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
             }
         }
     };
-    let consume = |mut ring: Ring<Bf16, HALF_CLUSTER>, group: usize| {
+    let consume = |mut ring: Ring<Bf16, HALF_CLUSTER>, group: usize, _| {
         let top = (block * A_SLABS + group) * LINE + warp::rank() % 4 * 16;
+        let lane = warp::lane();
         // The lane's first element in a tile.
-        let (row, column) = (top + warp::lane() / 4, warp::lane() % 4 * 2);
+        let (row, column) = (top + lane / 4, lane % 4 * 2);
         let (mut sums, mut rounded) = (Accumulator::<128>::zeros(), Rounded::nothing(c));
         for job in schedule.own_jobs(HALF_CLUSTER) {
             let steps = job.depth.div_ceil(LINE);
@@ -83,7 +84,7 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
                 sums.commit();
                 sums.wait::<1>();
                 if step > 0 {
-                    ring.release();
+                    ring.release::<1>(lane);
                 }
             };
             for step in 0..INSTALMENTS {
@@ -94,7 +95,7 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
             }
             (INSTALMENTS..steps).for_each(multiply);
             sums.wait::<0>();
-            ring.release();
+            ring.release::<0>(lane);
 
             rounded = match job.partial {
                 None => Rounded::new(
@@ -117,7 +118,7 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
         (0..INSTALMENTS).for_each(|instalment| rounded.write(instalment));
     };
     // SAFETY: the attribute asks for these threads and this ring.
-    unsafe { specialise::<_, HALF_CLUSTER, 40, 232>(STAGE_LEN, 1, produce, consume) }
+    unsafe { specialise::<_, u8, HALF_CLUSTER, 40, 232>([STAGE_LEN, 0], 1, produce, consume) }
 }
 
 #[inline]

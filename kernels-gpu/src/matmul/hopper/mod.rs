@@ -10,8 +10,8 @@ mod split;
 
 pub use double::matmul_double;
 pub use half::{HALF_CLUSTER, HALF_TILE, matmul_half};
-pub use pack::{pack, packed_len, packing_blocks};
-pub use split::matmul_split;
+pub use pack::{pack, packed_len, pieces};
+pub use split::{matmul_refused, matmul_split};
 
 use bytemuck::Pod;
 use cuda_std::{
@@ -20,7 +20,7 @@ use cuda_std::{
     prelude::*,
 };
 
-/// The side of a tile of [`matmul_double`] and [`matmul_split`].
+/// The side of a tile of [`matmul_split`], and the columns of one of [`matmul_double`].
 pub const TILE: usize = 128;
 
 const THREADS: usize = 3 * warpgroup::SIZE;
@@ -28,22 +28,29 @@ const CONSUMER_WARPS: usize = 2 * warpgroup::SIZE / warp::SIZE;
 
 type Ring<T, const BLOCKS: usize = 1> = Pipeline<T, 4, BLOCKS>;
 
-/// Runs `produce` on the first `producers` threads of the block, and `consume(group)` on its last
-/// two warpgroups. A thread of the first warpgroup has `FEW` registers, and the others `MANY`.
+/// The shared memory of a block whose stages have `stage_len` elements of type `T`, and whose
+/// consumer warps each have `scratch` elements of type `S`.
+const fn shared_bytes<T: Pod, S>([stage_len, scratch]: [usize; 2]) -> usize {
+    Ring::<T>::bytes(stage_len) + shared::bytes::<S>(CONSUMER_WARPS * scratch)
+}
+
+/// Runs `produce` on the first `producers` threads of the block, and `consume(ring, group,
+/// scratch)` on its last two warpgroups. A thread of the first warpgroup has `FEW` registers, and
+/// the others `MANY`.
 ///
 /// # Safety
-/// The block has [`THREADS`] threads, and shared memory for a ring of this `stage_len`.
+/// The block has [`THREADS`] threads, and [`shared_bytes`] for these lengths.
 #[inline]
-unsafe fn specialise<T: Pod, const BLOCKS: usize, const FEW: usize, const MANY: usize>(
-    stage_len: usize,
+unsafe fn specialise<T: Pod, S: Pod, const BLOCKS: usize, const FEW: usize, const MANY: usize>(
+    [stage_len, scratch]: [usize; 2],
     producers: usize,
     produce: impl FnOnce(Ring<T, BLOCKS>),
-    consume: impl FnOnce(Ring<T, BLOCKS>, usize),
+    consume: impl FnOnce(Ring<T, BLOCKS>, usize, Shared<S>),
 ) {
     const { assert!(FEW + 2 * MANY == 3 * 168) };
     // SAFETY: the ring orders the accesses to its stages.
-    let ring =
-        Ring::new(&mut unsafe { shared::Arena::new() }, stage_len, producers, CONSUMER_WARPS);
+    let mut arena = unsafe { shared::Arena::new() };
+    let ring = Ring::new(&mut arena, stage_len, producers, CONSUMER_WARPS);
     match warpgroup::rank() {
         0 => {
             warpgroup::shrink_registers::<FEW>();
@@ -53,7 +60,8 @@ unsafe fn specialise<T: Pod, const BLOCKS: usize, const FEW: usize, const MANY: 
         }
         group => {
             warpgroup::grow_registers::<MANY>();
-            consume(ring, group - 1);
+            let all = arena.take(CONSUMER_WARPS * scratch);
+            consume(ring, group - 1, all.part(warp::rank() % CONSUMER_WARPS * scratch, scratch));
         }
     }
     if BLOCKS > 1 {

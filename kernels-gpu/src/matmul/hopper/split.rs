@@ -2,10 +2,10 @@
 
 use super::{
     Ring, THREADS, TILE,
-    pack::{DEPTH, PIECE_LEN, Piece, packed_len},
-    specialise,
+    pack::{DEPTH, PIECE_LEN, Piece, pieces, refused},
+    shared_bytes, specialise,
 };
-use crate::matmul::{Fragment, Schedule, staging::prefetch};
+use crate::matmul::{Fragment, Schedule, TileShape, schedule::Job, staging::prefetch, tiled};
 use cuda_std::{
     Hopper,
     hopper::{Accumulator, Bf16, bulk, warpgroup},
@@ -15,6 +15,16 @@ use cuda_std::{
 /// The parts of A and of B whose products matter, smallest first. Part 0 is the high one.
 const TERMS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 
+/// A warp's part of a tile.
+type Sums = Fragment<f32, 16, 64>;
+
+/// The lengths of a stage and of a warp's scratch, and the bytes of both together.
+const LENGTHS: [usize; 2] = [2 * PIECE_LEN, Sums::SCRATCH];
+const SHARED: usize = shared_bytes::<Bf16, f32>(LENGTHS);
+
+/// The bytes that a block needs to learn whether the operands were refused.
+const BOARD: usize = 64;
+
 /// The product of the operands that [`pack`](super::pack()) wrote, unless it refused them.
 ///
 /// Tensor cores round towards zero, so they sum only one step at a time. The steps are added up in
@@ -23,7 +33,7 @@ const TERMS: [[usize; 2]; 6] = [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]];
 /// # Safety
 /// `packed` holds operands of this `depth` whose product has the shape of `c`, which does not
 /// overlap itself. `partials` suits `schedule`, whose tile is [`TILE`] square.
-#[kernel(threads = THREADS, resident = 1, tier = Hopper, shared = Ring::<Bf16>::bytes(2 * PIECE_LEN))]
+#[kernel(threads = THREADS, resident = 1, tier = Hopper, shared = SHARED + BOARD)]
 pub unsafe fn matmul_split(
     factors: [f32; 2],
     packed: Global<Bf16>,
@@ -31,26 +41,26 @@ pub unsafe fn matmul_split(
     c: Matrix<f32>,
     schedule: Schedule,
     partials: Matrix<f32>,
-    refused: Global<u32>,
 ) {
-    if refused.read(0) != 0 {
+    // SAFETY: the attribute asks for the board.
+    if refused(packed, unsafe { board(SHARED) }) {
         return;
     }
     let produce = |mut ring: Ring<Bf16>| {
         for job in schedule.own_jobs(1) {
-            let b_start = packed_len(c.rows(), depth) + packed_len(job.column, depth);
-            let starts = [packed_len(job.row, depth), b_start];
+            let starts =
+                [pieces(job.row, depth), pieces(c.rows(), depth) + pieces(job.column, depth)];
             for step in job.k / DEPTH..(job.k + job.depth).div_ceil(DEPTH) {
                 let (stage, full) = ring.fill_in_bulk();
                 for index in 0..2 {
-                    let piece = packed.part(starts[index] + step * PIECE_LEN, PIECE_LEN);
+                    let piece = packed.part((starts[index] + step) * PIECE_LEN, PIECE_LEN);
                     bulk::copy(stage.part(index * PIECE_LEN, PIECE_LEN), piece, full);
                 }
             }
         }
     };
-    let consume = |mut ring: Ring<Bf16>, group: usize| {
-        let mut products = Accumulator::<64>::zeros();
+    let consume = |mut ring: Ring<Bf16>, group: usize, scratch| {
+        let (lane, mut products) = (warp::lane(), Accumulator::<64>::zeros());
         for job in schedule.own_jobs(1) {
             let (c, factors) = job.target(factors, c, partials);
             let (mut sums, steps) = ([0.0; 64], job.depth.div_ceil(DEPTH));
@@ -75,16 +85,56 @@ pub unsafe fn matmul_split(
                     prefetch(c, [TILE; 2], rank, 2 * warpgroup::SIZE);
                 }
                 products.wait::<0>();
-                ring.release();
+                ring.release::<0>(lane);
                 for (sum, product) in sums.iter_mut().zip(products.values()) {
                     *sum += product;
                 }
             }
             let chunk = |i, j| f32::chunk(|e| sums[8 * j + 2 * i + e / 2 * 4 + e % 2]);
             let top = 64 * group + warp::rank() % 4 * 16;
-            Fragment::<f32, 16, 64>::from_own_chunks(chunk).update(c.corner(top, 0), factors);
+            Sums::from_own_chunks(chunk).update(c.corner(top, 0), factors, 1, scratch);
         }
     };
     // SAFETY: the attribute asks for these threads and this ring.
-    unsafe { specialise::<_, 1, 40, 232>(2 * PIECE_LEN, 1, produce, consume) }
+    unsafe { specialise::<_, _, 1, 40, 232>(LENGTHS, 1, produce, consume) }
+}
+
+const PLAIN: usize = TileShape::of::<f32, Hopper, 64, 64>().shared_bytes::<f32>();
+
+/// Stands in for [`matmul_split`] where that does nothing, with the arithmetic of
+/// [`matmul`](crate::matmul::matmul), half a tile at a time.
+///
+/// # Safety
+/// As for `matmul_split`. `packed` was made from `a` and `b`, which `c` does not overlap.
+#[kernel(threads = tiled::THREADS, resident = 2, tier = Hopper, shared = PLAIN + BOARD)]
+pub unsafe fn matmul_refused(
+    factors: [f32; 2],
+    a: Matrix<f32>,
+    b: Matrix<f32>,
+    c: Matrix<f32>,
+    schedule: Schedule,
+    partials: Matrix<f32>,
+    packed: Global<Bf16>,
+) {
+    // SAFETY: the attribute asks for these threads and this memory.
+    unsafe {
+        if refused(packed, board(PLAIN)) {
+            for job in schedule.own_jobs(1) {
+                for left in thread::stride(0, thread::opaque(TILE), TILE / 2) {
+                    let (half, partials) =
+                        (Job { column: job.column + left, ..job }, partials.corner(0, left));
+                    tiled::multiply::<f32, Hopper, 64, 64>(half, factors, [a, b, c, partials]);
+                    // The next half loads into what a slower warp may still be using.
+                    thread::sync_threads();
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The block has [`BOARD`] bytes of shared memory beyond the first `taken`.
+#[inline]
+unsafe fn board(taken: usize) -> Shared<u32> {
+    unsafe { shared::Arena::new() }.take::<u8>(taken + BOARD).part(taken, BOARD).cast()
 }

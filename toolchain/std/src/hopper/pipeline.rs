@@ -21,9 +21,8 @@ pub struct Pipeline<T, const STAGES: usize, const BLOCKS: usize> {
     stage_len: usize,
     full: Barriers,
     empty: Barriers,
-    /// The stages that this thread has filled or taken, and those that it has released.
+    /// The stages that this thread has filled or taken.
     entered: u32,
-    released: u32,
 }
 
 impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCKS> {
@@ -38,7 +37,7 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn new(arena: &mut Arena, stage_len: usize, producers: usize, consumers: usize) -> Self {
-        // The counts may then wrap.
+        // The count may then wrap.
         const { assert!(STAGES.is_power_of_two()) };
         let stages = arena.take(STAGES * stage_len);
         let (full, empty) = (Barriers::new(arena, STAGES), Barriers::new(arena, STAGES));
@@ -56,7 +55,7 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
         } else {
             thread::sync_threads()
         }
-        Self { stages, stage_len, full, empty, entered: 0, released: 0 }
+        Self { stages, stage_len, full, empty, entered: 0 }
     }
 
     /// For a lone producer: waits until the next stage is free. Bulk copies that name the returned
@@ -88,16 +87,15 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
         stage
     }
 
-    /// For a whole consumer warp: gives back the oldest stage that it holds.
+    /// For a whole consumer warp: gives back the stage that it took before the latest `KEPT`.
+    /// `lane` is the thread's, which a tight loop should not read anew.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn release(&mut self) {
-        check!(self.released != self.entered, "a release of a stage that was not taken");
-        let empty = self.empty.at(self.released as usize % STAGES);
-        self.released = self.released.wrapping_add(1);
+    pub fn release<const KEPT: u32>(&self, lane: usize) {
+        let empty = self.empty.at(self.entered.wrapping_sub(KEPT + 1) as usize % STAGES);
         warp::sync_warp(warp::ALL);
-        if warp::lane() < BLOCKS {
-            if BLOCKS > 1 { empty.arrive_in(warp::lane()) } else { empty.arrive() }
+        if lane < BLOCKS {
+            if BLOCKS > 1 { empty.arrive_in(lane) } else { empty.arrive() }
         }
     }
 

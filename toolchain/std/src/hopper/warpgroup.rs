@@ -15,6 +15,13 @@ pub fn rank() -> usize {
     warp::shuffle((thread::rank() / SIZE) as u32, 0) as usize
 }
 
+/// The warp's index in its warpgroup. A whole warp calls this too.
+#[inline]
+#[cfg_attr(not(target_os = "cuda"), track_caller)]
+pub fn warp_rank() -> usize {
+    warp::shuffle(warp::rank() as u32 % 4, 0) as usize
+}
+
 /// Gives up all but `COUNT` registers of each thread, a multiple of 8 from 24. The whole warpgroup
 /// calls this, in a kernel that states its `threads` and `resident`.
 #[inline]
