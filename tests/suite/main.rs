@@ -4,7 +4,6 @@
 #[macro_use]
 mod harness;
 mod data;
-#[allow(dead_code)]
 mod oracle;
 
 mod add;

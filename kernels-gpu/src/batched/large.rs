@@ -121,7 +121,8 @@ pub unsafe fn factor_large<T: Real, H: Tier, const HALF: usize>(
             // The first threads have the strip's own columns to see to.
             let rank = team.size() - 1 - team.rank();
             for chunk in every(rank, (left / T::CHUNK) as u32, team.size()) {
-                swaps.apply(factors, chunk * T::CHUNK, |_| {});
+                // Hidden, the first address is not worked out ahead and kept in a scarce register.
+                swaps.apply(factors, thread::opaque(chunk) * T::CHUNK, |_| {});
             }
         });
         let across = width / T::CHUNK;
