@@ -26,6 +26,9 @@ const SELF: [&str; 5] = [
     include_str!("mend.rs"),
 ];
 
+/// Copying the whole module takes longer than compiling most kernels, so this many share one copy.
+const GROUP: usize = 8;
+
 /// The PTX of one kernel instance.
 #[derive(Clone, Debug)]
 pub struct KernelModule {
@@ -47,9 +50,17 @@ pub fn modules(api: &'static Api, bitcode: &Bitcode) -> Result<Vec<KernelModule>
     let next = AtomicUsize::new(0);
     let work = || {
         let (whole, mut modules) = (Module::parse(api, &prepared)?, Vec::new());
-        while let Some(entry) = entries.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let ptx = whole.with_copy(|copy| cached_ptx(copy, entry, &bitcode.source, &cache))?;
-            modules.push(KernelModule { symbol: entry.symbol.clone(), ptx });
+        while let Some(group) = entries.chunks(GROUP).nth(next.fetch_add(1, Ordering::Relaxed)) {
+            whole.with_copy(|part| {
+                mend::internalise(part, group, false);
+                part.run_passes(c"globaldce", &NvvmArch::default().machine(api)?)?;
+                group.iter().try_for_each(|entry| {
+                    let ptx =
+                        part.with_copy(|copy| cached_ptx(copy, entry, &bitcode.source, &cache))?;
+                    modules.push(KernelModule { symbol: entry.symbol.clone(), ptx });
+                    Ok::<_, Error>(())
+                })
+            })?;
         }
         Ok(modules)
     };

@@ -157,14 +157,24 @@ fn place_statics(module: &Module) {
 /// Makes `entries` kernels, and everything else private to the module. With `named_statics`, a
 /// `#[no_mangle]` static stays public, for the host to read and write.
 pub fn export(module: &Module, entries: &[Entry], named_statics: bool) {
+    for function in module.functions() {
+        let name = unsafe { module.name(function) };
+        if let Some(entry) = entries.iter().find(|entry| entry.symbol == name) {
+            unsafe { make_kernel(module, function, entry) };
+        }
+    }
+    internalise(module, entries, named_statics);
+}
+
+/// The second half of [`export`]: all but `entries` becomes private to the module.
+pub fn internalise(module: &Module, entries: &[Entry], named_statics: bool) {
     let api = module.api;
     for value in module.functions().into_iter().chain(module.globals()) {
         unsafe {
             let name = module.name(value);
             let named = is(api.IsAGlobalVariable, value) && !name.starts_with('_');
-            if let Some(entry) = entries.iter().find(|entry| entry.symbol == name) {
-                make_kernel(module, value, entry);
-            } else if (api.IsDeclaration)(value) == 0
+            if entries.iter().all(|entry| entry.symbol != name)
+                && (api.IsDeclaration)(value) == 0
                 && !(name.starts_with("llvm.") || named && named_statics)
             {
                 (api.SetVisibility)(value, 0);
