@@ -21,6 +21,9 @@ use std::{
     time::Duration,
 };
 
+/// From this size on, asking for the free memory first costs next to nothing.
+const LARGE_ALLOCATION: usize = 4 << 30;
+
 const POOL_RELEASE_THRESHOLD: u32 = 4;
 const POOL_RESERVED: u32 = 5;
 const POOL_USED: u32 = 7;
@@ -168,8 +171,14 @@ impl Backend for Gpu {
                 result => result.map(|()| address),
             }
         };
+        // The pool takes all free memory before it gives up, and would starve other programs.
+        let attempt = || match bytes >= LARGE_ALLOCATION && bytes > self.free_memory()? {
+            true => Err(Error::OutOfMemory { bytes }),
+            false => attempt(),
+        };
         // Queued frees, and pieces of the pool that are too small, may hold the room.
-        attempt().or_else(|_| self.trim().and_then(|()| attempt()))
+        let retry = |_| self.trim().and_then(|()| attempt());
+        attempt().or_else(retry).or_else(|error| self.trim().and(Err(error)))
     }
 
     fn free(&self, stream: Handle, address: Handle) {
