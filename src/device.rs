@@ -84,7 +84,7 @@ impl Device {
     /// ```
     /// # use ferrowarp::{Device, ndarray::{Array1, Array2}};
     /// let gpu = Device::auto()?.with_memory_limit(60_000);
-    /// let a = Array2::eye(100) * 2.0; // 80,000 bytes
+    /// let a = Array2::<f64>::eye(100) * 2.0; // 80,000 bytes
     /// assert!(gpu.upload(&a).is_err());
     /// assert_eq!(gpu.solve(&a, &Array1::ones(100))?, Array1::from_elem(100, 0.5));
     /// # Ok::<(), ferrowarp::Error>(())
@@ -103,7 +103,7 @@ impl Device {
     /// # use ferrowarp::{Device, ndarray::Array2};
     /// let both = Device::auto()?.with_peer(Device::auto()?);
     /// assert_eq!(both.members().count(), 2);
-    /// assert_eq!(both.lu(&(Array2::eye(40) * -1.0))?.det()?, 1.0);
+    /// assert_eq!(both.lu(&(Array2::<f64>::eye(40) * -1.0))?.det()?, 1.0);
     /// # Ok::<(), ferrowarp::Error>(())
     /// ```
     pub fn with_peer(self, peer: Device) -> Self {

@@ -29,8 +29,8 @@ pub(crate) fn multiply<T: Pod>(
     if c.is_empty() || a.is_empty() {
         return Ok(c);
     }
-    // The other half is for the kernels' workspace.
-    let room = device.room::<T>()? / 2;
+    // The rest is for the kernels' workspace, which may hold `f32` copies of narrower elements.
+    let room = device.room::<T>()? / if size_of::<T>() < size_of::<f32>() { 4 } else { 2 };
     let axis = Axis(usize::from(c.ncols() > c.nrows()));
     let share = c.len_of(axis).div_ceil(device.members().count());
     let shares = c.axis_chunks_iter_mut(axis, share).enumerate().map(|(i, c)| {

@@ -1,6 +1,6 @@
 //! Many matrices at once.
 //!
-//! One elimination serves every order. A [`team`] of threads takes a member of the batch: a few
+//! One elimination serves every order. A team of threads takes a member of the batch: a few
 //! lanes hold a small one in shared memory from its load to its answer ([`small`]), and a block
 //! takes a large one strip by strip ([`large`]).
 
