@@ -13,6 +13,7 @@ mod arch;
 mod bitcode;
 mod compiler;
 mod error;
+mod fingerprint;
 mod link;
 mod llvm;
 mod mend;

@@ -4,6 +4,7 @@ use crate::{
     NvvmArch,
     bitcode::Bitcode,
     error::{Context, Error},
+    fingerprint::Fingerprints,
     llvm::{Api, Machine, Module},
     mend::{self, Entry},
     panics,
@@ -11,7 +12,7 @@ use crate::{
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    path::Path,
+    path::{Path, PathBuf},
     slice,
     sync::atomic::{AtomicUsize, Ordering},
     thread,
@@ -45,18 +46,29 @@ pub fn modules(api: &'static Api, bitcode: &Bitcode) -> Result<Vec<KernelModule>
     fs::create_dir_all(&cache).at(&cache)?;
     let whole = Module::parse(api, &bitcode.code)?;
     mend::prepare(&whole)?;
-    let (entries, prepared) = (mend::entries(&whole), whole.bitcode());
+    let text = whole.text();
+    let fingerprints = Fingerprints::new(&text);
+    let (mut modules, mut missing) = (Vec::new(), Vec::new());
+    for entry in mend::entries(&whole) {
+        let cached = Cached::new(&cache, &entry, &fingerprints);
+        match cached.read() {
+            Some(ptx) => modules.push(KernelModule { symbol: entry.symbol, ptx }),
+            None => missing.push(entry),
+        }
+    }
 
-    let next = AtomicUsize::new(0);
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(missing.len());
+    let size = missing.len().div_ceil(cores.max(1)).clamp(1, GROUP);
+    let (prepared, next) = (whole.bitcode(), AtomicUsize::new(0));
     let work = || {
         let (whole, mut modules) = (Module::parse(api, &prepared)?, Vec::new());
-        while let Some(group) = entries.chunks(GROUP).nth(next.fetch_add(1, Ordering::Relaxed)) {
+        while let Some(group) = missing.chunks(size).nth(next.fetch_add(1, Ordering::Relaxed)) {
             whole.with_copy(|part| {
                 mend::internalise(part, group, false);
                 part.run_passes(c"globaldce", &NvvmArch::default().machine(api)?)?;
                 group.iter().try_for_each(|entry| {
-                    let ptx =
-                        part.with_copy(|copy| cached_ptx(copy, entry, &bitcode.source, &cache))?;
+                    let ptx = part.with_copy(|copy| single(copy, entry, &bitcode.source))?;
+                    let ptx = Cached::new(&cache, entry, &fingerprints).write(ptx)?;
                     modules.push(KernelModule { symbol: entry.symbol.clone(), ptx });
                     Ok::<_, Error>(())
                 })
@@ -64,10 +76,35 @@ pub fn modules(api: &'static Api, bitcode: &Bitcode) -> Result<Vec<KernelModule>
         }
         Ok(modules)
     };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let mut modules = on_threads(cores.min(entries.len()), work)?.concat();
+    modules.extend(on_threads(cores, work)?.concat());
     modules.sort_by(|a, b| a.symbol.cmp(&b.symbol));
     Ok(modules)
+}
+
+/// A kernel's file in the cache.
+struct Cached {
+    path: PathBuf,
+    /// The last line, so that a file cut short by an interrupted build is never taken.
+    key: String,
+}
+
+impl Cached {
+    fn new(cache: &Path, entry: &Entry, fingerprints: &Fingerprints) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (SELF, entry, fingerprints.of(&entry.symbol)).hash(&mut hasher);
+        let path = cache.join(&entry.symbol).with_extension("ptx");
+        Self { path, key: format!("// {:016x}\n", hasher.finish()) }
+    }
+
+    fn read(&self) -> Option<String> {
+        fs::read_to_string(&self.path).ok().filter(|ptx| ptx.ends_with(&self.key))
+    }
+
+    fn write(&self, ptx: String) -> Result<String, Error> {
+        let ptx = ptx + &self.key;
+        fs::write(&self.path, &ptx).at(&self.path)?;
+        Ok(ptx)
+    }
 }
 
 /// One module with all the kernels of `bitcode`, for `arch` or the tier that one of them needs.
@@ -103,32 +140,13 @@ fn tier(entry: &Entry) -> NvvmArch {
     if entry.capability == 90 { NvvmArch::Compute90a } else { NvvmArch::default() }
 }
 
-fn cached_ptx(
-    module: &Module,
-    entry: &Entry,
-    source: &Path,
-    cache: &Path,
-) -> Result<String, Error> {
+/// The PTX of the one kernel `entry`, to which this cuts `module` down.
+fn single(module: &Module, entry: &Entry, source: &Path) -> Result<String, Error> {
     let (machine, entries) = (tier(entry).machine(module.api)?, slice::from_ref(entry));
     mend::export(module, entries, false);
     module.run_passes(c"globaldce", &machine)?;
     mend::fix_block(module, entry);
-
-    let mut hasher = DefaultHasher::new();
-    (SELF, entry.capability, entry.origin, module.text()).hash(&mut hasher);
-    // The key comes last, so that a file cut short by an interrupted build is never taken.
-    let key = format!("// {:016x}\n", hasher.finish());
-    let path = cache.join(&entry.symbol).with_extension("ptx");
-    if let Ok(ptx) = fs::read_to_string(&path)
-        && ptx.ends_with(&key)
-    {
-        return Ok(ptx);
-    }
-
-    let ptx =
-        ptx(module, entries, &machine, source)? + &format!("// origin {}\n{key}", entry.origin);
-    fs::write(&path, &ptx).at(&path)?;
-    Ok(ptx)
+    Ok(ptx(module, entries, &machine, source)? + &format!("// origin {}\n", entry.origin))
 }
 
 fn ptx(

@@ -302,11 +302,11 @@ impl Module {
         unsafe { self.api.take((self.api.WriteBitcodeToMemoryBuffer)(self.raw)) }
     }
 
-    /// The module as LLVM assembly, which holds nothing of its context.
-    pub fn text(&self) -> Vec<u8> {
+    /// The module as LLVM assembly.
+    pub fn text(&self) -> String {
         unsafe {
             let message = (self.api.PrintModuleToString)(self.raw);
-            let text = CStr::from_ptr(message).to_bytes().to_vec();
+            let text = CStr::from_ptr(message).to_string_lossy().into();
             (self.api.DisposeMessage)(message);
             text
         }

@@ -46,7 +46,7 @@ define i32 @__ferrowarp_shared_address(ptr %generic) {
 "#;
 
 /// A kernel's entry point.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Entry {
     pub symbol: String,
     /// Compute capability, as in `sm_75`.
