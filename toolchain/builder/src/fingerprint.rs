@@ -36,7 +36,7 @@ impl<'a> Fingerprints<'a> {
             let end = if rest.starts_with("define ") { "\n}\n" } else { "\n" };
             let text;
             (text, rest) = rest.split_once(end).unwrap_or((rest, ""));
-            if !text.starts_with(';') && !text.starts_with("source_filename") {
+            if !(text.is_empty() || text.starts_with(';') || text.starts_with("source_filename")) {
                 items.entry(defined_by(text).unwrap_or(PREAMBLE)).or_default().add(text);
             }
         }
@@ -160,6 +160,7 @@ attributes #0 = { nounwind }
     fn an_edit_elsewhere_changes_nothing() {
         for edit in [
             ("i32 11", "i32 12"),
+            ("attributes", "; New\ndefine void @new() {\n  ret void\n}\n\nattributes"),
             ("anon.ab.", "anon.cd.1"),
             ("#0", "#5"),
             ("!1", "!8"),
