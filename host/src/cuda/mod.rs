@@ -162,6 +162,10 @@ impl Backend for Gpu {
     fn allocate(&self, stream: Handle, bytes: usize) -> Result<Handle> {
         let driver = self.enter()?;
         let attempt = || {
+            // The pool takes all free memory before it gives up, and would starve other programs.
+            if bytes >= LARGE_ALLOCATION && bytes > self.free_memory()? {
+                return Err(Error::OutOfMemory { bytes });
+            }
             let mut address = 0;
             match unsafe { driver.cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, stream) }
             {
@@ -170,11 +174,6 @@ impl Backend for Gpu {
                 }
                 result => result.map(|()| address),
             }
-        };
-        // The pool takes all free memory before it gives up, and would starve other programs.
-        let attempt = || match bytes >= LARGE_ALLOCATION && bytes > self.free_memory()? {
-            true => Err(Error::OutOfMemory { bytes }),
-            false => attempt(),
         };
         // Queued frees, and pieces of the pool that are too small, may hold the room.
         let retry = |_| self.trim().and_then(|()| attempt());
