@@ -138,7 +138,7 @@ impl<T: Real> Body<T> {
             refuse!("the file is cut short: its {length} bytes cannot hold {promised} entries");
         }
         let matrix = Array2::from_shape_vec((rows, columns).f(), memory::zeros(&[rows, columns])?)
-            .map_err(|_| Fault::new(format!("no matrix can be {rows} x {columns}")))?;
+            .expect("the values were made for this shape");
         let next = (banner.first_row(0), 0);
         Ok(Self { banner, matrix, promised, read: 0, next, triangle: None })
     }

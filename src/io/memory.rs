@@ -1,14 +1,23 @@
 //! Allocations that fail with a message where the machine has no room.
 
-use super::error::{Cause, Outcome};
+use super::error::{Cause, Outcome, refuse};
 use cuda_std::Real;
 use sysinfo::System;
 
 /// Below this many bytes the system is not asked for its free memory.
 const SMALL: u128 = 64 << 20;
 
+/// An empty array takes no room in its file, yet work and output grow with its other extents.
+const LARGEST_EMPTY: u128 = 1 << 20;
+
 /// Zeros for an array of `shape`. Its pages are untouched, and take no memory until written.
 pub fn zeros<T: Real>(shape: &[usize]) -> Outcome<Vec<T>> {
+    let others: Vec<_> = shape.iter().copied().filter(|&extent| extent != 0).collect();
+    if shape.contains(&0) && product(&others) > LARGEST_EMPTY {
+        refuse!(
+            "an array of shape {shape:?} is empty: its other extents may multiply to {LARGEST_EMPTY} at most"
+        );
+    }
     let bytes = product(shape).saturating_mul(size_of::<T>() as u128);
     let values = usize::try_from(product(shape)).ok().filter(|_| has_room(bytes));
     let values = values.and_then(|count| bytemuck::try_zeroed_vec(count).ok());

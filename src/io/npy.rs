@@ -82,8 +82,8 @@ impl Header {
             (b'u', _) => self.fill(source, target, |[byte]| byte.into()),
             _ => self.fill(source, target, |[byte]| (byte != 0).into()),
         }?;
-        ArrayD::from_shape_vec(self.shape.clone().set_f(self.fortran_order), values)
-            .map_err(|_| Fault::new(format!("no array can have the shape {:?}", self.shape)))
+        let array = ArrayD::from_shape_vec(self.shape.clone().set_f(self.fortran_order), values);
+        Ok(array.expect("the values were made for this shape"))
     }
 
     /// `decode` takes an element's bytes, the least significant first.

@@ -78,7 +78,7 @@ fn refuses_npy_of_the_wrong_length() -> Outcome {
         assert_refused::<f64>("a.npy", npy("'<f8'", false, shape, &[0; 16]), None, cause);
     }
     let empty = npy("'<f8'", false, &format!("({0}, {0}, 0)", u64::MAX), &[]);
-    assert_refused::<f64>("a.npy", empty, None, "no array can have");
+    assert_refused::<f64>("a.npy", empty, None, "is empty");
     Ok(())
 }
 
