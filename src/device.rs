@@ -1,6 +1,6 @@
 //! The device that calls run on.
 
-use crate::{Error, Level, PROGRAM, Result, Tuning, queue::Queue};
+use crate::{Error, Level, PROGRAM, Result, Tuning, progress::Meter, queue::Queue};
 use ferrowarp_host::{Context, Priority, Properties, Stream};
 use std::{iter, sync::Arc};
 
@@ -25,6 +25,7 @@ pub struct Device {
     level: Level,
     tuning: Arc<Tuning>,
     refuses_long_jobs: bool,
+    meter: Option<Arc<Meter>>,
     /// The other devices that share work on host arrays. They have no peers of their own.
     peers: Option<Arc<[Device]>>,
 }
@@ -61,6 +62,7 @@ impl Device {
             level: context.properties().level,
             tuning: Arc::default(),
             refuses_long_jobs: false,
+            meter: None,
             peers: None,
             context,
         })
@@ -94,6 +96,25 @@ impl Device {
             let context = device.context.with_memory_limit(bytes);
             Self { background: context.adopt(device.background), context, ..device }
         })
+    }
+
+    /// The same device for one long job, which calls `report` with the share that is done, from 0
+    /// to 1. The share is an estimate, and grows between the products that a factorisation, a solve
+    /// or a streamed product is made of. Calls then wait for all but the last of their work.
+    ///
+    /// ```
+    /// # use ferrowarp::{Device, ndarray::Array2};
+    /// let gpu = Device::auto()?.with_progress(|share| eprintln!("{:.0}%", 100.0 * share));
+    /// gpu.inv(&Array2::<f64>::eye(100))?;
+    /// # Ok::<(), ferrowarp::Error>(())
+    /// ```
+    pub fn with_progress(self, report: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        let meter = Arc::new(Meter::new(report));
+        self.each(|device| Self { meter: Some(meter.clone()), ..device })
+    }
+
+    pub(crate) fn meter(&self) -> Option<&Meter> {
+        self.meter.as_deref()
     }
 
     /// This device together with `peer`. Factorisations, products and batches of host arrays are
@@ -175,6 +196,7 @@ impl Device {
         if self.refuses_long_jobs && minutes > PATIENCE_MINUTES {
             return Err(Error::TooSlow { minutes: minutes.round() as u64 });
         }
+        self.meter().inspect(|meter| meter.expect(multiply_adds));
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ pub mod io;
 mod lu;
 mod matmul;
 mod operand;
+mod progress;
 mod queue;
 mod solve;
 mod spread;

@@ -28,6 +28,10 @@ impl Failure {
         Self::new(USAGE, "usage", message)
     }
 
+    pub fn file(message: impl Display) -> Self {
+        Self::new(USAGE, "file", message)
+    }
+
     pub fn shape(message: impl Display) -> Self {
         Self::new(USAGE, "shape", message)
     }
@@ -94,7 +98,7 @@ impl From<host::Error> for Failure {
 
 impl From<ferrowarp::io::Error> for Failure {
     fn from(error: ferrowarp::io::Error) -> Self {
-        Self::new(USAGE, "file", error)
+        Self::file(error)
     }
 }
 

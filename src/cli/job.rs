@@ -3,8 +3,8 @@
 use super::{Result, arguments::Options, device, print, progress};
 use ferrowarp::{
     Device, DeviceArray, Error, Real,
-    io::{self, Input, Output},
-    ndarray::{Array, ArrayD, ArrayRef, ArrayViewD, Dimension},
+    io::{self, Input, Loaded, Output},
+    ndarray::{Array, ArrayRef, ArrayViewD, Dimension},
 };
 use indicatif::ProgressBar;
 use ndarray_npy::WritableElement;
@@ -80,7 +80,7 @@ impl<T: Float> Job<T> {
         result
     }
 
-    pub fn read(&mut self, mut input: Input) -> Result<ArrayD<T>> {
+    pub fn read(&mut self, mut input: Input) -> Result<Loaded<T>> {
         if self.decimal_comma {
             input.expect_decimal_comma();
         }
@@ -90,7 +90,7 @@ impl<T: Float> Job<T> {
         })?;
         self.decimal_comma |= loaded.decimal_comma;
         loaded.notes.iter().for_each(|note| self.note(format_args!("{path}: {note}")));
-        Ok(loaded.array)
+        Ok(loaded)
     }
 
     /// Moves an array to the device, so that the host holds one at a time.
@@ -103,7 +103,7 @@ impl<T: Float> Job<T> {
     }
 
     pub fn compute<R>(&mut self, work: impl FnOnce(&Device) -> ferrowarp::Result<R>) -> Result<R> {
-        self.timed(Phase::Computing, None, |device, _| Ok(work(device)?))
+        self.timed(Phase::Computing, None, |device, bar| Ok(work(&progress::watched(device, bar))?))
     }
 
     pub fn write<R>(&mut self, work: impl FnOnce() -> Result<R>) -> Result<R> {

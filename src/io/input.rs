@@ -50,11 +50,22 @@ pub struct Loaded<T> {
     pub notes: Vec<String>,
     /// Whether the file is text with semicolons or decimal commas.
     pub decimal_comma: bool,
+    /// Whether the file is text with commas between its cells.
+    pub comma_separated: bool,
+    /// The line of the first row, if every row is like `1,5` and nothing says which that is: two
+    /// cells, as they were read, or one number with a decimal comma.
+    pub may_be_one_column: Option<u64>,
 }
 
 impl<T> Loaded<T> {
     fn plain(array: ArrayD<T>) -> Self {
-        Self { array, notes: Vec::new(), decimal_comma: false }
+        Self {
+            array,
+            notes: Vec::new(),
+            decimal_comma: false,
+            comma_separated: false,
+            may_be_one_column: None,
+        }
     }
 }
 

@@ -43,7 +43,8 @@ impl Queue<'_> {
         c: MatrixView<T>,
     ) -> Result<()> {
         let means = Means { multiprocessors: multiprocessors.max(1), workspace: true };
-        self.multiply(Product::new([alpha, beta], [a, b, c]), means)
+        self.multiply(Product::new([alpha, beta], [a, b, c]), means)?;
+        self.advance(a.rows(), a.columns(), b.columns())
     }
 
     fn multiply<T: Real>(self, product: Product<T>, means: Means) -> Result<()> {

@@ -13,6 +13,7 @@ mod files;
 mod kernels;
 mod lu;
 mod matmul;
+mod progress;
 mod solve;
 mod streaming;
 mod transfer;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         ("kernels", kernels::tests()),
         ("lu", lu::tests()),
         ("matmul", matmul::tests()),
+        ("progress", progress::tests()),
         ("solve", solve::tests()),
         ("streaming", streaming::tests()),
         ("transfer", transfer::tests()),

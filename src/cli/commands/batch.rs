@@ -91,7 +91,7 @@ fn judged<T: Float, X>(
 }
 
 fn matrices<T: Float>(job: &mut Job<T>, a: Input) -> Result<Array3<T>> {
-    Ok(job.read(a)?.into_dimensionality().expect("the header has three axes"))
+    Ok(job.read(a)?.array.into_dimensionality().expect("the header has three axes"))
 }
 
 /// A matrix of `rows` rows for each of `count` members, and whether they stand for vectors.

@@ -13,7 +13,7 @@ use super::{
     print,
 };
 use ferrowarp::{
-    io::{Input, Output},
+    io::{Input, Loaded, Output},
     ndarray::{Array, Array2, ArrayD, Axis, Dimension},
 };
 
@@ -72,12 +72,26 @@ struct Operand<T> {
     name: String,
     /// Whether the file is delimited text, which has no way to mark a vector.
     is_table: bool,
+    /// As in [`Loaded`].
+    comma_separated: bool,
+    may_be_one_column: Option<u64>,
 }
 
 impl<T: Float> Operand<T> {
     fn read(job: &mut Job<T>, input: Input) -> Result<Self> {
         let (name, is_table) = (input.path().display().to_string(), input.is_table());
-        Ok(Self { array: job.read(input)?, name, is_table })
+        let Loaded { array, comma_separated, may_be_one_column, .. } = job.read(input)?;
+        Ok(Self { array, name, is_table, comma_separated, may_be_one_column })
+    }
+
+    /// Refuses rows such as `1,5`, where one column would suit the command as well as two.
+    fn refuse_doubtful_commas(&self) -> Result {
+        let Some(line) = self.may_be_one_column else { return Ok(()) };
+        Err(Failure::file(format!(
+            "{}, line {line}: each row may be two whole numbers, or one number with a decimal \
+             comma: add a first line `sep=,` for two columns, or `sep=;` for one",
+            self.name
+        )))
     }
 
     fn shape(&self) -> &[usize] {

@@ -9,6 +9,8 @@ pub fn solve<T: Float>(output: Option<Output>, mut job: Job<T>, a: Input, b: Inp
     let (n, mut b) = (a.nrows(), Operand::read(&mut job, b)?);
     if n != 1 && b.shape() == [1, n] {
         b.flatten();
+    } else if b.shape()[0] == n {
+        b.refuse_doubtful_commas()?;
     }
     let (b, is_vector) =
         b.into_right_side(n, &format!("it needs {n} rows, as {name} is {n} x {n}"))?;

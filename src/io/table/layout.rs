@@ -26,6 +26,8 @@ pub struct Layout {
     pub columns: Vec<Column>,
     /// The line of the first row.
     pub first: u64,
+    /// Whether a `sep=` line or a header has shown the separator too.
+    pub confirmed: bool,
 }
 
 /// The lines at the top of a file, until they show the layout.
@@ -70,7 +72,9 @@ impl Top {
                 check_heading(line, separator, columns.len()).map_err(|fault| fault.at(*number))?;
             }
         }
-        Ok(Some(Layout { separator, columns, first: number }))
+        let confirmed =
+            self.declared.is_some() || header.len() > 1 && header.len() == columns.len();
+        Ok(Some(Layout { separator, columns, first: number, confirmed }))
     }
 
     fn separator(&self, line: &str) -> u8 {

@@ -85,6 +85,8 @@ struct Rows<T> {
     marks: Marks,
     /// Whether the first row is 0, 1, 2, ... in whole numbers and the second has only fractions.
     may_have_names: bool,
+    /// Whether every row would do as one number with a decimal comma.
+    may_be_one_column: bool,
     /// The first line of bare separators below a row, and whether a row came after it.
     gap: Option<u64>,
     gap_inside: bool,
@@ -94,6 +96,9 @@ impl<T: Real> Rows<T> {
     fn new(layout: Layout) -> Self {
         Self {
             width: layout.columns.iter().filter(|&&column| column == Column::Values).count(),
+            may_be_one_column: layout.separator == b','
+                && layout.columns.len() == 2
+                && !layout.confirmed,
             layout,
             values: Vec::new(),
             count: 0,
@@ -129,6 +134,7 @@ impl<T: Real> Rows<T> {
                 excerpt(line)
             );
         }
+        self.may_be_one_column = self.may_be_one_column && cells::is_number(line.trim_ascii());
         let values = || {
             let cells = cells::split(line, separator).zip(columns);
             cells.filter_map(|(cell, &column)| (column == Column::Values).then_some(cell))
@@ -164,7 +170,7 @@ impl<T: Real> Rows<T> {
 
     #[cold]
     fn ragged(&self, line: &str) -> Fault {
-        let Layout { separator, ref columns, first } = self.layout;
+        let Layout { separator, ref columns, first, .. } = self.layout;
         let (found, expected) = (cells::split(line, separator).count(), columns.len());
         let advice = match (separator, found.min(expected), found.max(expected)) {
             (b',', 1, 2) => "; for one column with decimal commas, put `sep=;` on the first line",
@@ -178,7 +184,7 @@ impl<T: Real> Rows<T> {
     }
 
     fn finish(mut self, mut notes: Vec<String>) -> Outcome<Loaded<T>> {
-        let Layout { separator, columns, first } = self.layout;
+        let Layout { separator, columns, first, .. } = self.layout;
         let has_commas = self.marks.settle(separator)?;
         if self.may_have_names && self.count > 1 && self.count != self.width {
             refuse!(
@@ -187,6 +193,7 @@ impl<T: Real> Rows<T> {
                  0.0 in a row"
             );
         }
+        let comma_separated = separator == b',' && columns.len() > 1;
         let labels = (1..).zip(columns).filter_map(|(number, column)| match column {
             Column::Labels => Some(format!("skipped column {number}, which holds text")),
             Column::RowNumbers(_) => Some(format!("skipped column {number}, the row numbers")),
@@ -199,6 +206,12 @@ impl<T: Real> Rows<T> {
         self.values.shrink_to_fit();
         let matrix = Array2::from_shape_vec((self.count, self.width), self.values);
         let array = matrix.expect("every row is whole").into_dyn();
-        Ok(Loaded { array, notes, decimal_comma: has_commas || separator == b';' })
+        Ok(Loaded {
+            array,
+            notes,
+            decimal_comma: has_commas || separator == b';',
+            comma_separated,
+            may_be_one_column: self.may_be_one_column.then_some(first),
+        })
     }
 }

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
             lists_devices_and_demos,
             adds_and_multiplies,
             takes_a_right_side_in_any_form,
+            tells_what_commas_are,
             chooses_the_type,
             factors_and_plots,
             prints_determinants_of_any_size,
@@ -122,6 +123,29 @@ fn takes_a_right_side_in_any_form() -> Outcome {
         assert_eq!(io::read::<f64>(shell.path("x.npy"))?, array![3.0, 2.25].into_dyn(), "{b}");
     }
     assert_eq!(shell.stdout("solve a.csv two.txt")?, "2.0,4.0\n2.0,4.0\n");
+    Ok(())
+}
+
+fn tells_what_commas_are() -> Outcome {
+    let shell = Shell::simulated(&[
+        ("commas.csv", "1,0\n0,1"),
+        ("semicolons.csv", "1;0\n0;1"),
+        ("b.csv", "1,5\n2,25"),
+        ("one.csv", "sep=;\n1,5\n2,25"),
+        ("two.csv", "sep=,\n1,5\n2,25"),
+        ("named.csv", "x,y\n1,5\n2,25"),
+    ])?;
+    let (one, two) = ("1.5\n2.25\n", "1.0,5.0\n2.0,25.0\n");
+    for (line, expected) in [
+        ("solve semicolons.csv b.csv", one),
+        ("solve commas.csv one.csv", one),
+        ("solve commas.csv two.csv", two),
+        ("solve commas.csv named.csv", two),
+        ("matmul commas.csv b.csv", two),
+        ("add commas.csv b.csv", "2.0,5.0\n2.0,26.0\n"),
+    ] {
+        assert_eq!(shell.stdout(line)?, expected, "{line}");
+    }
     Ok(())
 }
 

@@ -32,6 +32,10 @@ fn fails_with_a_code_and_writes_nothing() -> Outcome {
         ("large.csv", "1e300,0\n0,1e300"),
         ("ragged.csv", "1,2\n3"),
         ("slow.mtx", &sparse(9000, 9000)),
+        ("empty.mtx", "%%MatrixMarket matrix array real general\n4000000000 0\n"),
+        ("commas.csv", "1,5\n-2,25"),
+        ("more.csv", "Wert\n1,5\n2,5E-03\n3,5"),
+        ("spaces.txt", "1 2 3"),
         ("old.csv", "old"),
     ])?;
     let files = shell.files()?;
@@ -47,6 +51,10 @@ fn fails_with_a_code_and_writes_nothing() -> Outcome {
         ("det missing.csv", 2, "file", "missing.csv"),
         ("det large.csv --dtype f32", 2, "file", "range of f32"),
         ("inv ragged.csv -o missing/x.npy", 2, "file", "folder does not exist"),
+        ("lu empty.mtx", 2, "file", "[4000000000, 0] is empty"),
+        ("solve a.csv commas.csv", 2, "file", "commas.csv, line 1: each row may be"),
+        ("matmul spaces.txt more.csv", 2, "file", "decimal comma"),
+        ("add more.csv more.csv", 2, "file", "more.csv, line 2: each row may be"),
         ("det three.csv", 2, "shape", "three.csv is 3 x 1"),
         ("solve a.csv three.csv", 2, "shape", "needs 2 rows"),
         ("matmul a.csv three.csv", 2, "shape", "a.csv is 2 x 2"),
