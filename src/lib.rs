@@ -43,3 +43,10 @@ pub use operand::{Operand, VectorOrMatrix};
 pub use queue::PROGRAM;
 pub use solve::{Report, Trust};
 pub use tuning::Tuning;
+
+/// The code in the manual's pages on kernels.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/simulator.md")]
+struct Manual;

@@ -1,7 +1,7 @@
 //! Kernels written for rust-cuda run on the simulator too.
 
 use ferrowarp_host::{Context, Grid, Program, Result};
-use fixture_rust_cuda::{BLOCK, block_sums, reverse};
+use fixture_rust_cuda::{BLOCK, block_sums, reverse, tally};
 
 static PROGRAM: Program = Program::new(&[]);
 
@@ -45,4 +45,23 @@ fn blocks_that_take_turns_keep_their_statics() -> Result<()> {
     unsafe { stream.launch_unchecked(&PROGRAM, remember(), Grid::blocks(4), (&mut out,))? };
     assert_eq!(stream.download(&out)?, [0, 1, 2, 3]);
     Ok(())
+}
+
+#[test]
+fn atomics_and_voting_barriers_count_every_thread() -> Result<()> {
+    let (context, grid) = (Context::simulator(), Grid::blocks(3).threads(BLOCK));
+    let stream = context.stream();
+    let input = stream.upload(&Vec::from_iter(0..192))?;
+    let (mut tallies, mut sum) = (stream.upload(&[0, 0, 0, 0, 200])?, stream.zeros(1)?);
+    // SAFETY: there is a thread for each element, and room for five tallies.
+    unsafe { stream.launch_unchecked(&PROGRAM, tally(), grid, (&input, &mut tallies, &mut sum))? };
+    assert_eq!(stream.download(&tallies)?, [96, 1, 2, 191, 8]);
+    assert_eq!(stream.download(&sum)?, [18336.0]);
+    Ok(())
+}
+
+#[test]
+#[should_panic(expected = "`base` runs only on a GPU")]
+fn a_function_for_the_gpu_alone_says_so() {
+    fixture_rust_cuda::base();
 }

@@ -40,7 +40,7 @@ pub struct Bitcode {
     pub folder: PathBuf,
 }
 
-/// Compiles the crate in `source`, with its dependencies and `core`.
+/// Compiles the crate in `source`, with its dependencies, `core` and `alloc`.
 ///
 /// The crate becomes the dependency of a generated one, which sets the profile and the crate
 /// type. So the kernel crate needs no special settings, and nothing is written beside it.
@@ -58,7 +58,7 @@ pub fn compile(
     write_wrapper(&source, features, &folder, &name)?;
 
     let mut cargo = cargo();
-    cargo.args(["rustc", "--release", "-Zbuild-std=core", "--target", TARGET]);
+    cargo.args(["rustc", "--release", "-Zbuild-std=core,alloc", "--target", TARGET]);
     cargo.arg("--manifest-path").arg(folder.join("Cargo.toml"));
     cargo.arg("--target-dir").arg(work.join("target"));
     let path = folder.join("kernels.bc");

@@ -17,7 +17,7 @@ pub enum DebugInfo {
 macro_rules! without_effect {
     ($($name:ident($($setting:ty)?)),* $(,)?) => {$(
         /// Accepted for rust-cuda's build scripts, and without effect: kernels are always
-        /// optimised, exact and without debug information.
+        /// optimised, exact and without debug information, and no LLVM assembly is kept.
         pub fn $name(self $(, _: $setting)?) -> Self {
             self
         }
@@ -28,7 +28,8 @@ impl CudaBuilder {
     without_effect! {
         release(bool), nvvm_opts(bool), debug(DebugInfo), generate_line_info(bool),
         fast_math(), fast_div(bool), fast_sqrt(bool), ftz(bool), fma_contraction(bool),
-        override_libm(bool), use_constant_memory_space(bool),
+        override_libm(bool), use_constant_memory_space(bool), emit_llvm_ir(bool),
+        final_module_path(impl AsRef<std::path::Path>),
     }
 
     /// Chooses features as cargo's `--features` and `--no-default-features` do. Any other

@@ -48,3 +48,18 @@ pub fn address_space(space: TokenStream, item: TokenStream) -> TokenStream {
     let item = parse_macro_input!(item as syn::ItemStatic);
     address_space::expand(&space, &item).unwrap_or_else(syn::Error::into_compile_error).into()
 }
+
+/// Compiles a function's body for the GPU alone. On the host, the simulator included, it panics.
+#[proc_macro_attribute]
+pub fn gpu_only(_: TokenStream, function: TokenStream) -> TokenStream {
+    let syn::ItemFn { attrs, vis, sig, block, .. } = parse_macro_input!(function);
+    let message = format!("`{}` runs only on a GPU", sig.ident);
+    let both = quote::quote! {
+        #[cfg(target_os = "cuda")]
+        #(#attrs)* #vis #sig #block
+        #[cfg(not(target_os = "cuda"))]
+        #[allow(unused)]
+        #(#attrs)* #vis #sig { ::core::panic!(#message) }
+    };
+    both.into()
+}

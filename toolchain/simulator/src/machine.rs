@@ -88,8 +88,8 @@ pub(crate) struct Block {
     pub shared: Region,
     /// Number 0 is that of `sync_threads`, and number 1 that of the safe tiles.
     pub barriers: [Barrier; 2],
-    /// The latest even and the latest odd voting barrier at which a thread said yes.
-    pub carried: [usize; 2],
+    /// The latest even and the latest odd voting barrier, and how many threads said yes there.
+    pub ayes: [(usize, u32); 2],
 }
 
 pub(crate) struct Machine {
@@ -160,7 +160,7 @@ impl Machine {
                 });
             }
             self.blocks.push(Block {
-                carried: [0; 2],
+                ayes: [(0, 0); 2],
                 shared: Region::new(shape.shared_bytes).expect("shared memory is small"),
                 barriers: [0, 1].map(|_| Barrier::new(slot * size..(slot + 1) * size)),
             });

@@ -118,19 +118,19 @@ pub fn block(number: usize) {
     meet("its block", Which::Block(machine::with(|m| m.thread().block), number));
 }
 
-/// Waits at the block's barrier 0, and says whether any thread's `vote` was true.
+/// Waits at the block's barrier 0, and counts the threads whose `vote` was true.
 #[track_caller]
-pub fn block_any(vote: bool) -> bool {
+pub fn block_votes(vote: bool) -> u32 {
     let (index, round) = machine::with(|m| {
         m.thread().votes += 1;
         let (index, round) = (m.thread().block, m.thread().votes);
-        if vote {
-            m.blocks[index].carried[round % 2] = round;
-        }
+        let (latest, ayes) = &mut m.blocks[index].ayes[round % 2];
+        *ayes = if *latest == round { *ayes } else { 0 } + u32::from(vote);
+        *latest = round;
         (index, round)
     });
     block(0);
-    machine::with(|m| m.blocks[index].carried[round % 2] == round)
+    machine::with(|m| m.blocks[index].ayes[round % 2].1)
 }
 
 /// Waits for every thread of the cluster.

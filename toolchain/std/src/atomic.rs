@@ -6,6 +6,8 @@ use bytemuck::Pod;
 use core::arch::asm;
 use core::cell::UnsafeCell;
 
+pub use crate::rust_cuda::atomic::*;
+
 // SAFETY, for this file: the promise under which the view was made. The simulator runs one thread
 // at a time, so there a plain access is atomic.
 

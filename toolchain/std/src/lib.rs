@@ -21,6 +21,9 @@
 #[cfg(not(target_os = "cuda"))]
 extern crate std;
 
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
 /// On the simulator, ends the launch with a message unless the condition holds.
 macro_rules! check {
     ($condition:expr, $($message:tt)*) => {
@@ -53,6 +56,7 @@ mod real;
 #[cfg(target_os = "cuda")]
 #[doc(hidden)]
 pub mod runtime;
+mod rust_cuda;
 mod safe;
 pub mod shared;
 pub mod thread;
@@ -62,10 +66,17 @@ pub mod warp;
 
 pub use atomic::Atomic;
 pub use bytemuck::Pod;
-pub use ferrowarp_macros::{address_space, kernel};
+#[doc(no_inline)]
+pub use core::{assert_eq, assert_ne};
+pub use ferrowarp_macros::{address_space, gpu_only, kernel};
 pub use float::GpuFloat;
+#[cfg(feature = "glam")]
+pub use glam;
+#[cfg(feature = "half")]
+pub use half::{self, bf16, f16};
 pub use matrix::{Matrix, Tile};
 pub use real::{Chunk, Real};
+pub use rust_cuda::intrinsics;
 pub use safe::{InputMatrix, Output, OutputMatrix, Patch, TileRef, Tiles};
 #[cfg(not(target_os = "cuda"))]
 #[doc(no_inline)]
@@ -79,4 +90,16 @@ pub mod prelude {
         Atomic, Global, GpuFloat, InputMatrix, Matrix, Output, OutputMatrix, Real, Shared, Tier,
         Tile, Tiles, kernel, print, println, shared, thread, warp,
     };
+    #[cfg(feature = "alloc")]
+    #[doc(no_inline)]
+    pub use alloc::{
+        borrow::ToOwned,
+        boxed::Box,
+        format,
+        rc::Rc,
+        string::{String, ToString},
+        vec::Vec,
+    };
+    #[cfg(feature = "half")]
+    pub use half::f16;
 }

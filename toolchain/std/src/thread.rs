@@ -3,6 +3,8 @@
 #[cfg(not(target_os = "cuda"))]
 use ferrowarp_simulator as simulator;
 
+pub use crate::rust_cuda::thread::*;
+
 macro_rules! registers {
     ($($(#[$doc:meta])* $name:ident = $intrinsic:ident, $source:ident.$field:ident[$axis:literal];)*) => {$(
         $(#[$doc])*
@@ -44,29 +46,10 @@ registers! {
     grid_dim_z = _grid_dim_z, shape.grid[2];
 }
 
-/// A thread's or block's index, or a size, along two axes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct UVec2 {
-    pub x: u32,
-    pub y: u32,
-}
-
-/// A thread's or block's index, or a size, along three axes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct UVec3 {
-    pub x: u32,
-    pub y: u32,
-    pub z: u32,
-}
-
-impl UVec3 {
-    /// The number of this index among those of `size`, where x runs fastest.
-    #[inline]
-    fn within(self, size: Self) -> u32 {
-        (self.z * size.y + self.y) * size.x + self.x
-    }
+/// The number of `index` among those of `size`, where x runs fastest.
+#[inline]
+fn within(index: UVec3, size: UVec3) -> u32 {
+    (index.z * size.y + index.y) * size.x + index.x
 }
 
 /// The thread's index in its block.
@@ -97,14 +80,14 @@ pub fn grid_dim() -> UVec3 {
 #[inline]
 pub(crate) fn in_block() -> (u32, u32) {
     let size = block_dim();
-    (thread_idx().within(size), size.x * size.y * size.z)
+    (within(thread_idx(), size), size.x * size.y * size.z)
 }
 
 /// The thread's number in a grid of any shape.
 #[inline]
 pub fn index() -> u32 {
     let (rank, count) = in_block();
-    block_idx().within(grid_dim()) * count + rank
+    within(block_idx(), grid_dim()) * count + rank
 }
 
 /// The thread's index in the grid along x.
@@ -219,7 +202,7 @@ pub fn sync_threads_any(vote: bool) -> bool {
             }
             word != 0
         }
-        _ => simulator::sync::block_any(vote),
+        _ => simulator::sync::block_votes(vote) != 0,
     }
 }
 
