@@ -149,6 +149,6 @@ fn out_dir() -> Result<PathBuf, Error> {
 
 fn default_work_dir() -> Result<PathBuf, Error> {
     let out = out_dir()?;
-    let target = out.ancestors().find(|folder| folder.join(".rustc_info.json").exists());
-    Ok(target.unwrap_or(&out).join("ferrowarp"))
+    let profile = out.ancestors().find(|folder| folder.join(".cargo-lock").exists());
+    Ok(profile.and_then(Path::parent).unwrap_or(&out).join("ferrowarp"))
 }
