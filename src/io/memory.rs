@@ -8,7 +8,7 @@ use sysinfo::System;
 const SMALL: u128 = 64 << 20;
 
 /// An empty array takes no room in its file, yet work and output grow with its other extents.
-const LARGEST_EMPTY: u128 = 1 << 20;
+const LARGEST_EMPTY: u128 = 1 << 16;
 
 /// Zeros for an array of `shape`. Its pages are untouched, and take no memory until written.
 pub fn zeros<T: Real>(shape: &[usize]) -> Outcome<Vec<T>> {

@@ -53,17 +53,35 @@ fn push_plain<'a, T: Real>(
     if separator != b',' && memchr::memchr(b',', &text).is_some() {
         text = text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
     }
-    let is_cell = |(_, rest): &(T, &[u8])| rest.first() == Some(&separator);
+    let is_cell = |(_, rest): &(T, &[u8])| rest.first().is_none_or(|&next| next == separator);
     let (mut taken, mut rest) = (0, &*text);
     while columns.get(taken) == Some(&Column::Values)
         && let Some((value, after)) = number::short_integer(rest)
             .filter(is_cell)
             .or_else(|| number::prefix(rest).filter(is_cell))
+            .or_else(|| quoted(rest).filter(is_cell))
+        // A row that ends early is left to the caller, who names the fault.
+        && (!after.is_empty() || taken + 1 == columns.len())
     {
         values.push(value);
-        (taken, rest) = (taken + 1, &after[1..]);
+        (taken, rest) = (taken + 1, after.get(1..).unwrap_or_default());
     }
     (taken, &line[line.len() - rest.len()..])
+}
+
+/// The number in quotes that `text` starts with, and the rest.
+#[inline(never)]
+fn quoted<T: Real>(text: &[u8]) -> Option<(T, &[u8])> {
+    let (value, rest) = number::prefix(text.strip_prefix(b"\"")?)?;
+    Some((value, rest.strip_prefix(b"\"")?))
+}
+
+/// Whether a line of two numbers is like `1,5` or `-1,5E-03`.
+fn may_be_one_number(line: &str) -> bool {
+    let mut rest = line.trim_ascii().trim_start_matches(['-', '+', '\u{2212}']).bytes();
+    rest.find(|byte| !byte.is_ascii_digit()) == Some(b',')
+        && rest.next().is_some_and(|byte| byte.is_ascii_digit())
+        && rest.all(|byte| !b".,".contains(&byte))
 }
 
 /// Whether a line is like `5,05` or `1,000`, whose second cell nobody would write so.
@@ -134,7 +152,7 @@ impl<T: Real> Rows<T> {
                 excerpt(line)
             );
         }
-        self.may_be_one_column = self.may_be_one_column && cells::is_number(line.trim_ascii());
+        self.may_be_one_column = self.may_be_one_column && may_be_one_number(line);
         let values = || {
             let cells = cells::split(line, separator).zip(columns);
             cells.filter_map(|(cell, &column)| (column == Column::Values).then_some(cell))
