@@ -3,7 +3,7 @@
 use crate::{Buffer, Error, MatrixView, MatrixViewMut, Result, Slice, Stream, buffer::Allocation};
 use bytemuck::Pod;
 use cuda_std::{Atomic, Global, InputMatrix, Matrix, Output, OutputMatrix};
-use std::mem::MaybeUninit;
+use std::{mem::MaybeUninit, ptr};
 
 #[derive(Clone, Copy)]
 #[repr(align(16))]
@@ -117,6 +117,16 @@ impl<T: Pod> Argument<Global<T>> for Slice<'_, T> {
 impl<T: Pod> Argument<Matrix<T>> for MatrixView<'_, T> {
     fn bind(self, binder: &mut Binder) -> Result<()> {
         binder.push_view(self.allocation, self.raw)
+    }
+}
+
+/// `None` is a matrix without elements.
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Argument<Matrix<T>> for Option<MatrixView<'_, T>> {
+    fn bind(self, binder: &mut Binder) -> Result<()> {
+        // SAFETY: there is nothing to access.
+        let raw = unsafe { Matrix::new(ptr::null_mut(), [0, 0], [0, 1]) };
+        Argument::<Matrix<T>>::bind(self.unwrap_or(MatrixView { allocation: None, raw }), binder)
     }
 }
 

@@ -18,6 +18,14 @@ pub(crate) struct Launch {
     pub parameters: Parameters,
 }
 
+/// A matrix for a tensor map. Its rows start `pitch` elements, of `size` bytes each, apart.
+pub(crate) struct Mapped {
+    pub address: Handle,
+    pub shape: [usize; 2],
+    pub pitch: usize,
+    pub size: usize,
+}
+
 /// Calls take live handles of the same backend, and ranges inside their allocations. All work is
 /// queued on the given stream.
 pub(crate) trait Backend: Send + Sync {
@@ -60,8 +68,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Both events are timed, and have happened.
     fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration>;
 
-    /// The tensor map of a `bf16` matrix whose rows start `pitch` elements apart.
-    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]>;
+    fn tensor_map(&self, matrix: Mapped) -> Result<[u64; 16]>;
 
     /// # Safety
     /// The parameters meet the kernel's contract.

@@ -25,7 +25,7 @@ impl<'a, T: Pod> Slice<'a, T> {
     }
 }
 
-impl<T: Pod> MatrixView<'_, T> {
+impl<'a, T: Pod> MatrixView<'a, T> {
     /// The number of rows.
     pub fn rows(self) -> usize {
         self.raw.rows()
@@ -98,5 +98,17 @@ impl<T: Pod> MatrixView<'_, T> {
     /// As for [`Slice::unordered`].
     pub unsafe fn unordered(self) -> Self {
         Self { allocation: None, ..self }
+    }
+
+    /// The same elements as another type.
+    ///
+    /// # Panics
+    /// If the types differ in size or alignment.
+    pub fn cast<U: Pod>(self) -> MatrixView<'a, U> {
+        assert_eq!([size_of::<T>(), align_of::<T>()], [size_of::<U>(), align_of::<U>()]);
+        let (start, shape) = (self.raw.as_ptr().cast(), [self.rows(), self.columns()]);
+        // SAFETY: the bytes are those of this view.
+        let raw = unsafe { Matrix::new(start, shape, self.strides()) };
+        MatrixView { allocation: self.allocation, raw }
     }
 }

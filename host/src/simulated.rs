@@ -2,7 +2,7 @@
 
 use crate::{
     Error, Level, Priority, Properties, Result,
-    backend::{Backend, Handle, Launch},
+    backend::{Backend, Handle, Launch, Mapped},
     context::lock,
     watch::Watcher,
 };
@@ -231,8 +231,8 @@ impl Backend for Simulated {
         Ok(queues.run_until(&events[&end])? - queues.run_until(&events[&start])?)
     }
 
-    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]> {
-        Ok(ferrowarp_simulator::hopper::bulk::tensor_map(address, shape, pitch))
+    fn tensor_map(&self, Mapped { address, shape, pitch, size }: Mapped) -> Result<[u64; 16]> {
+        Ok(ferrowarp_simulator::hopper::bulk::tensor_map(address, shape, pitch, size))
     }
 
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {

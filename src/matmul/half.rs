@@ -8,10 +8,7 @@ use super::{
 use crate::{Level, Result, queue::Queue};
 use cuda_std::hopper::{Bf16, Element, bulk::TensorMap};
 use ferrowarp_host::{Buffer, Grid, MatrixView};
-use ferrowarp_kernels::matmul::{
-    CONVERT_TILE, convert,
-    hopper::{HALF_CLUSTER, matmul_half},
-};
+use ferrowarp_kernels::matmul::{CONVERT_TILE, convert, hopper::matmul_half};
 
 /// A copy of a matrix, with aligned rows or columns as the original lies.
 struct Copied<T> {
@@ -79,22 +76,20 @@ impl Queue<'_> {
             [true, false] => matmul_half::<false, false>(),
             [true, true] => matmul_half::<false, true>(),
         };
-        let clusters = self.device.properties().multiprocessors / HALF_CLUSTER;
+        let multiprocessors = self.device.properties().multiprocessors;
         let attempt = |workspace| {
-            let means = Means { multiprocessors: clusters, workspace };
+            let means = Means { multiprocessors, workspace, maps: true };
             let (_, schedule) = HALF.schedule::<Bf16>(
                 &self.device.tuning().product,
                 product.shape(),
                 means,
                 f64::INFINITY,
             );
-            let grid =
-                Grid::blocks(schedule.jobs().min(clusters) * HALF_CLUSTER).cluster(HALF_CLUSTER);
             self.in_slices(product, schedule, |partials| {
                 let arguments = (product.factors, a, b, product.c, schedule, partials);
                 // SAFETY: the shapes agree, the maps lie as the kernel says, and their matrices
                 // outlive the launch.
-                unsafe { self.launch(kernel, grid, arguments) }
+                unsafe { self.launch(kernel, means.clusters(schedule), arguments) }
             })
         };
         let outcome = attempt(true);

@@ -9,7 +9,7 @@ use cuda_std::hopper::{Bf16, Element};
 use ferrowarp_host::{Grid, MatrixView};
 use ferrowarp_kernels::matmul::{
     Schedule,
-    hopper::{matmul_refused, matmul_split, pack, packed_len, pieces},
+    hopper::{matmul_mapped, matmul_refused, matmul_split, pack, packed_len, pieces},
     sum_slices, summing_threads, times_vector,
 };
 
@@ -42,7 +42,7 @@ impl Queue<'_> {
         beta: T,
         c: MatrixView<T>,
     ) -> Result<()> {
-        let means = Means { multiprocessors: multiprocessors.max(1), workspace: true };
+        let means = Means { multiprocessors: multiprocessors.max(1), workspace: true, maps: false };
         self.multiply(Product::new([alpha, beta], [a, b, c]), means)?;
         self.advance(a.rows(), a.columns(), b.columns())
     }
@@ -58,13 +58,20 @@ impl Queue<'_> {
                 .flatten()
                 .try_for_each(|half| self.multiply(half, means));
         }
-        let product = if product.c.rows() == 1 { product.t() } else { product };
+        // The narrowest `f32` tile stands upright. Turning a deep product costs it little.
+        let [rows, columns, depth] = product.shape();
+        let flat = !T::DOUBLE && rows <= 32 && rows < columns && depth >= 128;
+        let product = if rows == 1 || flat { product.t() } else { product };
         let (method, schedule) = match product.c.columns() {
             1 => (
                 Method::Tiled(times_vector::<T>()),
                 plan_vector(product.shape(), product.a.is_row_major(), means),
             ),
-            _ => plan::<T>(self.device, product.shape(), means),
+            _ => plan::<T>(
+                self.device,
+                product.shape(),
+                Means { maps: product.can_be_mapped(), ..means },
+            ),
         };
         if matches!(method, Method::Split)
             && packed_len(all_pieces(product.shape())) * size_of::<Bf16>()
@@ -81,6 +88,12 @@ impl Queue<'_> {
             Method::Double(kernel) => self.direct(
                 kernel,
                 blocks,
+                product.cast(),
+                schedule,
+                partials.map(MatrixView::cast),
+            ),
+            Method::Mapped => self.by_maps(
+                means.clusters(schedule),
                 product.cast(),
                 schedule,
                 partials.map(MatrixView::cast),
@@ -122,6 +135,17 @@ impl Queue<'_> {
         partials: Option<MatrixView<T>>,
     ) -> Result<()> {
         unsafe { self.launch(kernel, Grid::blocks(blocks), (factors, a, b, c, schedule, partials)) }
+    }
+
+    fn by_maps(
+        self,
+        grid: Grid,
+        Product { factors, a, b, c }: Product<f64>,
+        schedule: Schedule,
+        partials: Option<MatrixView<f64>>,
+    ) -> Result<()> {
+        let (a, b) = (self.stream.tensor_map(a)?, self.stream.tensor_map(b)?);
+        unsafe { self.launch(matmul_mapped(), grid, (factors, a, b, c, schedule, partials)) }
     }
 
     /// Queues both the split kernel and its stand-in. The packing decides which of them works.

@@ -2,10 +2,10 @@
 
 use crate::{Device, Real, queue::with_tier};
 use cuda_std::{Matrix, Tier};
-use ferrowarp_host::Kernel;
+use ferrowarp_host::{Grid, Kernel};
 use ferrowarp_kernels::matmul::{
     Schedule, TileShape, VECTOR_REACH, VECTOR_THREADS,
-    hopper::{HALF_CLUSTER, HALF_TILE, TILE, matmul_double},
+    hopper::{CLUSTER, HALF_TILE, TILE, matmul_double},
     matmul,
 };
 
@@ -42,6 +42,7 @@ pub(super) enum Method<T> {
     /// It takes a block for every job.
     Tiled(Direct<T>),
     Double(Direct<f64>),
+    Mapped,
     Split,
 }
 
@@ -50,19 +51,29 @@ pub(super) enum Method<T> {
 #[derive(Clone, Copy)]
 pub(super) struct Speed {
     tile: [usize; 2],
-    /// The blocks that run side by side.
+    /// The blocks that run side by side on a multiprocessor, and those that share a tile.
     resident: usize,
-    /// Multiply-adds in a nanosecond: of one block alone, and of each that joins it.
+    cluster: usize,
+    /// Multiply-adds in a nanosecond: of one block or cluster alone, and of each that joins it.
     rates: [f64; 2],
     /// The microseconds that a job takes to start and to end.
     overhead: f64,
 }
 
-const SPLIT: Speed = Speed { tile: [TILE; 2], resident: 1, rates: [585.0; 2], overhead: 2.5 };
+const SPLIT: Speed =
+    Speed { tile: [TILE; 2], resident: 1, cluster: 1, rates: [585.0; 2], overhead: 2.5 };
+const MAPPED: Speed = Speed {
+    tile: [CLUSTER * TILE, TILE],
+    resident: 1,
+    cluster: CLUSTER,
+    rates: [244.0 * CLUSTER as f64; 2],
+    overhead: 6.5,
+};
 pub(super) const HALF: Speed = Speed {
     tile: [HALF_TILE; 2],
     resident: 1,
-    rates: [3000.0 * HALF_CLUSTER as f64; 2],
+    cluster: CLUSTER,
+    rates: [3000.0 * CLUSTER as f64; 2],
     overhead: 2.0,
 };
 
@@ -71,20 +82,22 @@ fn tiled<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     overhead: f64,
 ) -> (Method<T>, Speed) {
     let TileShape { rows, columns, resident, .. } = TileShape::of::<T, H, ROWS, HELD>();
-    let speed = Speed { tile: [rows, columns], resident, rates, overhead };
+    let speed = Speed { tile: [rows, columns], resident, cluster: 1, rates, overhead };
     (Method::Tiled(matmul::<T, H, ROWS, HELD>()), speed)
 }
 
 fn double<T, const ROWS: usize>(rate: f64, overhead: f64) -> (Method<T>, Speed) {
-    let speed = Speed { tile: [2 * ROWS, TILE], resident: 1, rates: [rate; 2], overhead };
+    let speed =
+        Speed { tile: [2 * ROWS, TILE], resident: 1, cluster: 1, rates: [rate; 2], overhead };
     (Method::Double(matmul_double::<ROWS>()), speed)
 }
 
 fn methods<T: Real, H: Tier>() -> Vec<(Method<T>, Speed)> {
     match (H::HOPPER, T::DOUBLE) {
         (true, true) => vec![
-            double::<T, 64>(241.0, 5.3),
-            double::<T, 32>(200.0, 3.4),
+            (Method::Mapped, MAPPED),
+            double::<T, 64>(236.0, 6.0),
+            double::<T, 32>(215.0, 3.4),
             tiled::<T, H, 32, 32>([102.0, 218.0], 2.8),
             tiled::<T, H, 16, 8>([81.0, 106.0], 1.7),
         ],
@@ -112,6 +125,8 @@ pub(super) struct Means {
     pub multiprocessors: usize,
     /// Whether it may allocate memory.
     pub workspace: bool,
+    /// Whether its matrices suit tensor maps.
+    pub maps: bool,
 }
 
 /// The fastest way to make a product of this shape.
@@ -122,7 +137,11 @@ pub(super) fn plan<T: Real>(
 ) -> (Method<T>, Schedule) {
     let tuning = &device.tuning().product;
     let mut methods = with_tier!(device, H => methods::<T, H>());
-    methods.retain(|(method, _)| means.workspace || !matches!(method, Method::Split));
+    methods.retain(|(method, _)| match method {
+        Method::Split => means.workspace,
+        Method::Mapped => means.maps && means.multiprocessors >= CLUSTER,
+        _ => true,
+    });
     if let Some(index) = tuning.kernel {
         methods = vec![methods[index % methods.len()]];
     }
@@ -161,6 +180,11 @@ fn packing_time([rows, columns, depth]: [usize; 3], means: Means) -> f64 {
 }
 
 impl Means {
+    /// The grid of a persistent kernel whose tiles take a [`CLUSTER`] each.
+    pub fn clusters(self, schedule: Schedule) -> Grid {
+        Grid::blocks(schedule.jobs().min(self.multiprocessors / CLUSTER) * CLUSTER).cluster(CLUSTER)
+    }
+
     fn bandwidth(self) -> f64 {
         BANDWIDTH * self.multiprocessors as f64
     }
@@ -178,17 +202,17 @@ impl Speed {
     ) -> (f64, Schedule) {
         let timed = |schedule| (self.time::<T>(schedule, shape, means), schedule);
         let whole = Schedule::new(shape, self.tile);
-        let (mut best, rest) = (timed(whole), whole.jobs() % means.multiprocessors);
+        let (mut best, rest) = (timed(whole), whole.jobs() % self.teams(means));
         if !means.workspace || rest == 0 {
             return best;
         } else if let Some(slices) = tuning.slices {
             return timed(whole.sliced(rest, slices.max(1)));
         }
-        let work = self.work(shape[2]) * whole.jobs() as f64 / means.multiprocessors as f64;
+        let work = self.work(shape[2]) * whole.jobs() as f64 / self.teams(means) as f64;
         if SUMMING + self.overhead + work / self.rates[1] < limit.min(best.0) {
             // The slices of the last tiles fill the multiprocessors some number of times.
             for fills in 1..=4 {
-                let sliced = timed(whole.sliced(rest, fills * means.multiprocessors / rest));
+                let sliced = timed(whole.sliced(rest, fills * self.teams(means) / rest));
                 best = if sliced.0 < best.0 { sliced } else { best };
             }
         }
@@ -211,10 +235,15 @@ impl Speed {
 
     /// The microseconds of the multiprocessor with the most of these jobs.
     fn busiest(self, jobs: usize, depth: usize, means: Means) -> f64 {
-        let own = jobs.div_ceil(means.multiprocessors);
+        let own = jobs.div_ceil(self.teams(means));
         let [first, further] = self.rates.map(|rate| self.work(depth) / rate);
         let rounds = own.div_ceil(self.resident);
         rounds as f64 * (self.overhead + first) + (own - rounds) as f64 * further
+    }
+
+    /// The blocks or clusters that the device holds, with one block on each multiprocessor.
+    fn teams(self, means: Means) -> usize {
+        means.multiprocessors / self.cluster
     }
 
     /// The thousands of multiply-adds in a job.

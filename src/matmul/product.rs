@@ -59,6 +59,12 @@ impl<'a, T: Element> Product<'a, T> {
 }
 
 impl<'a, T: Real> Product<'a, T> {
+    /// Whether tensor maps can describe the operands, and the result is whole chunks.
+    pub fn can_be_mapped(self) -> bool {
+        [self.a, self.b, self.c].into_iter().all(MatrixView::can_be_mapped)
+            && self.c.columns().is_multiple_of(T::CHUNK)
+    }
+
     /// The same product, where generic code knows `T` to be `U`.
     pub fn cast<U: Real>(self) -> Product<'a, U> {
         let [a, b, c] = [self.a, self.b, self.c].map(MatrixView::cast);

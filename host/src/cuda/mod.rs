@@ -9,7 +9,7 @@ pub use properties::{list, version};
 
 use crate::{
     Error, Level, Priority, Properties, Result,
-    backend::{Backend, Handle, Launch},
+    backend::{Backend, Handle, Launch, Mapped},
     context::lock,
 };
 use driver::{Driver, LaunchAttribute, LaunchConfig, PoolAccess, PoolProperties};
@@ -272,8 +272,8 @@ impl Backend for Gpu {
         Ok(Duration::from_secs_f64(f64::from(milliseconds).max(0.0) / 1e3))
     }
 
-    fn tensor_map(&self, address: Handle, shape: [usize; 2], pitch: usize) -> Result<[u64; 16]> {
-        self.enter()?.tensor_map(address, shape, pitch)
+    fn tensor_map(&self, matrix: Mapped) -> Result<[u64; 16]> {
+        self.enter()?.tensor_map(matrix)
     }
 
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {

@@ -1,11 +1,15 @@
 //! The driver's encoder of tensor maps. It is looked up apart, because only CUDA 12 has it.
 
 use super::driver::{Driver, split_version};
-use crate::{Error, Result, backend::Handle};
-use cuda_std::hopper::LINE;
+use crate::{
+    Error, Result,
+    backend::{Handle, Mapped},
+};
+use cuda_std::hopper::bulk::square_side;
 
 const ENCODER: &str = "cuTensorMapEncodeTiled";
-const BF16: u32 = 9;
+/// The codes of the unsigned types of 1, 2, 4 and 8 bytes.
+const UNSIGNED: [u32; 4] = [0, 1, 2, 4];
 const NO_INTERLEAVE: u32 = 0;
 const SWIZZLE_128: u32 = 3;
 const FETCH_128: u32 = 2;
@@ -31,25 +35,20 @@ type Encoder = unsafe extern "C" fn(
 ) -> u32;
 
 impl Driver {
-    /// The map that serves swizzled squares of a `bf16` matrix.
-    pub fn tensor_map(
-        &self,
-        address: Handle,
-        [rows, columns]: [usize; 2],
-        pitch: usize,
-    ) -> Result<[u64; 16]> {
+    /// The map that serves swizzled squares of a matrix.
+    pub fn tensor_map(&self, Mapped { address, shape, pitch, size }: Mapped) -> Result<[u64; 16]> {
         let (mut map, (major, minor)) = (Encoded([0; 16]), split_version(self.version));
-        let (sizes, pitch, square) = ([columns, rows], 2 * pitch, [LINE as u32; 2]);
+        let (sizes, square) = ([shape[1], shape[0]], [(square_side::<u8>() / size) as u32; 2]);
         // SAFETY: the signature is that of the driver's header, and the call only fills `map`.
         let code = unsafe {
             let encode = self.library.get::<Encoder>(ENCODER);
             encode.map_err(|_| Error::OldDriver(major, minor))?(
                 &mut map,
-                BF16,
+                UNSIGNED[size.ilog2() as usize],
                 2,
                 address,
                 &sizes,
-                &pitch,
+                &(pitch * size),
                 &square,
                 &[1, 1],
                 NO_INTERLEAVE,

@@ -2,7 +2,7 @@
 
 use super::{Schedule, element::update, staging::runs_along_rows};
 use core::array::from_fn;
-use cuda_std::prelude::*;
+use cuda_std::{copy, prelude::*};
 
 /// The threads of a block of [`times_vector`].
 pub const VECTOR_THREADS: usize = 256;
@@ -20,6 +20,7 @@ pub const VECTOR_REACH: usize = 4;
 /// rows of its tile are [`VECTOR_REACH`] times a divisor of [`VECTOR_THREADS`].
 #[kernel(
     threads = VECTOR_THREADS,
+    resident = 2,
     shared = shared::bytes::<T>(VECTOR_REACH * VECTOR_THREADS),
     instances(T = [f32, f64]),
 )]
@@ -47,9 +48,12 @@ pub unsafe fn times_vector<T: Real>(
         let rows: [_; VECTOR_REACH] = from_fn(|i| a.corner((row + i * down).min(a.rows() - 1), 0));
         let mut sums = [T::ZERO; VECTOR_REACH];
         for k in thread::stride(first, job.depth, VECTOR_REACH * along) {
+            let left = (job.depth - k) as u32;
             let read = |line: Matrix<T>| -> [T; VECTOR_REACH] {
+                let rest = line.corner(0, thread::opaque(k));
                 from_fn(|j| {
-                    if k + j * along < job.depth { line.read(0, k + j * along) } else { T::ZERO }
+                    let inside = ((j * along) as u32) < left;
+                    copy::fetch(rest.corner(0, j * along).run(0, 0, inside.into()))
                 })
             };
             let (left, right) = (rows.map(read), read(x.t()));

@@ -28,6 +28,7 @@ pub fn tests() -> Vec<Test> {
             the_workspace_is_bounded,
             short_memory_takes_a_leaner_path<f32, f64>,
         ],
+        on_gpu: [updates_at_the_speed_of_memory_lose_no_term<f32, f64>],
     };
     own.into_iter().chain(split::tests()).chain(bf16::tests()).collect()
 }
@@ -193,5 +194,21 @@ fn short_memory_takes_a_leaner_path<T: Real>(gpu: &Device) -> Outcome {
     let gpu = forced(&private(gpu)?, 0, 3).with_memory_limit(arrays + 4096);
     let c = gpu.matmul(&gpu.upload(&a)?, &gpu.upload(&b)?)?;
     assert!(product_residual(&a, &b, &c.download()?) < 8.0);
+    Ok(())
+}
+
+/// Shallow updates of a large matrix keep the most accesses queued, which is when a stage that is
+/// released too early gets overwritten.
+fn updates_at_the_speed_of_memory_lose_no_term<T: Real>(gpu: &Device) -> Outcome {
+    let integers = |x: &Array2<T>| x.mapv(|x| T::from_f64((8.0 * x.to_f64()).round()));
+    for (plan, depth) in [(0, 128), (0, 256), (1, 256)] {
+        let [a, b] = operands::<T>([6144, 6144, depth], LAYOUTS[0]).each_ref().map(integers);
+        let (a, b) = (gpu.upload(&a)?, gpu.upload(&b)?);
+        let (plan, mut c) = (forced(gpu, plan, 1), gpu.zeros((6144, 6144))?);
+        for sign in [T::ONE, -T::ONE].repeat(40) {
+            plan.gemm(sign, &a, &b, T::ONE, &mut c)?;
+        }
+        assert!(c.download()? == Array2::from_elem((6144, 6144), T::ZERO), "depth {depth}");
+    }
     Ok(())
 }

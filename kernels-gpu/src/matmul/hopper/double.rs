@@ -1,13 +1,22 @@
-//! The product of `f64` matrices.
+//! The product of `f64` matrices of any strides.
 
-use super::{Ring, THREADS, TILE, shared_bytes, specialise};
+use super::{
+    THREADS, TILE, shared_bytes, specialise,
+    sums::{DEPTH, Sums},
+};
 use crate::matmul::{
     Fragment, Schedule,
     staging::{Layout, Loader, prefetch},
 };
-use cuda_std::{Hopper, hopper::warpgroup, prelude::*};
+use core::array::from_fn;
+use cuda_std::{
+    Hopper,
+    hopper::{Pipeline, warpgroup},
+    prelude::*,
+};
 
-const DEPTH: usize = 16;
+const STAGES: usize = 5;
+type Ring = Pipeline<f64, STAGES, 1>;
 
 /// The room for `width` rows of A or columns of B in a stage.
 const fn room(width: usize) -> usize {
@@ -16,11 +25,11 @@ const fn room(width: usize) -> usize {
 
 /// The lengths of a stage and of a warp's scratch.
 const fn lengths<const ROWS: usize>() -> [usize; 2] {
-    [room(2 * ROWS) + room(TILE), Sums::<ROWS>::SCRATCH]
+    [room(2 * ROWS) + room(TILE), Part::<ROWS>::SCRATCH]
 }
 
 /// A warp's part of a tile: `ROWS` x 32.
-type Sums<const ROWS: usize> = Fragment<f64, ROWS, ROWS>;
+type Part<const ROWS: usize> = Fragment<f64, ROWS, ROWS>;
 
 /// The product, for any strides.
 ///
@@ -31,7 +40,7 @@ type Sums<const ROWS: usize> = Fragment<f64, ROWS, ROWS>;
     threads = THREADS,
     resident = 1,
     tier = Hopper,
-    shared = shared_bytes::<f64, f64>(lengths::<ROWS>()),
+    shared = shared_bytes::<f64, f64, STAGES>(lengths::<ROWS>()),
     instances(ROWS = [32, 64]),
 )]
 pub unsafe fn matmul_double<const ROWS: usize>(
@@ -53,7 +62,7 @@ pub unsafe fn matmul_double<const ROWS: usize>(
     let rooms = |stage: Shared<f64>| {
         [stage.part(0, room(2 * ROWS)), stage.part(room(2 * ROWS), room(TILE))]
     };
-    let produce = |mut ring: Ring<f64>| {
+    let produce = |mut ring: Ring| {
         for job in schedule.own_jobs(1) {
             let mut loaders = loaders(job.operands(a, b));
             for _ in 0..job.depth.div_ceil(DEPTH) as u32 {
@@ -70,23 +79,23 @@ pub unsafe fn matmul_double<const ROWS: usize>(
             }
         }
     };
-    let consume = |mut ring: Ring<f64>, group, scratch| {
-        // Two warps share a tensor core. They lie apart both ways, so that in a tile of half the
-        // rows or half the columns each has it to itself.
-        let (top, left) = (ROWS * group, (warpgroup::warp_rank() + 2 * group) % 4 * 32);
+    let consume = |mut ring: Ring, group, scratch| {
+        let (top, left) = (ROWS * group, 32 * warpgroup::warp_rank());
         for job in schedule.own_jobs(1) {
-            let idle = !c.contains(job.row + top, job.column + left);
-            let (mut sums, lane) = (Sums::<ROWS>::zeros(), warp::lane());
-            let mut multiply = |layouts: [Layout; 2]| {
-                for _ in 0..job.depth.div_ceil(DEPTH) as u32 {
-                    let rooms = rooms(ring.take());
-                    if !idle {
-                        let a = layouts[0].tile(rooms[0]).block(0, top, DEPTH, ROWS);
-                        let b = layouts[1].tile(rooms[1]).block(0, left, DEPTH, 32);
-                        sums.add_product_as::<Hopper>(lane, a.t(), b);
-                    }
-                    ring.release::<0>(lane);
-                }
+            let (mut sums, lane) = (Part::<ROWS>::zeros(), warp::lane());
+            let mut multiply = |[a, b]: [Layout; 2]| {
+                let (g, t) = (lane / 4, lane % 4);
+                let a = |stage, band: usize| {
+                    let a = a.tile(rooms(stage)[0]).corner(t, top + g);
+                    from_fn(|i| a.read(i / 2 * 4, 16 * band + i % 2 * 8))
+                };
+                let b = |stage, strip: usize| {
+                    let b = b.tile(rooms(stage)[1]).corner(t, left + g);
+                    from_fn(|i| b.read(4 * i, 8 * strip))
+                };
+                let Sums(pieces) = Sums::of_job(&mut ring, lane, job.depth, ROWS / 16, a, b);
+                sums =
+                    Part::from_own_chunks(|i, j| f64::chunk(|e| pieces[i / 2][j][i % 2 * 2 + e]));
             };
             let [a, b] = loaders([a, b]);
             a.with_layout(|a| b.with_layout(|b| multiply([a, b])));
@@ -97,10 +106,13 @@ pub unsafe fn matmul_double<const ROWS: usize>(
     // SAFETY: the attribute asks for these threads and this ring.
     unsafe {
         match ROWS {
-            64 => {
-                specialise::<_, _, 1, 72, 216>(lengths::<ROWS>(), warpgroup::SIZE, produce, consume)
-            }
-            _ => specialise::<_, _, 1, 104, 200>(
+            64 => specialise::<_, _, _, _, 72, 216>(
+                lengths::<ROWS>(),
+                warpgroup::SIZE,
+                produce,
+                consume,
+            ),
+            _ => specialise::<_, _, _, _, 104, 200>(
                 lengths::<ROWS>(),
                 warpgroup::SIZE,
                 produce,

@@ -1,27 +1,27 @@
 //! The product of `bf16` matrices, summed in `f32`.
 
-use super::{Ring, THREADS, shared_bytes, specialise};
+use super::{CLUSTER, THREADS, shared_bytes, specialise};
 use crate::matmul::Schedule;
 use core::{array::from_fn, hint::select_unpredictable as select};
 use cuda_std::{
     Hopper, Shared,
     hopper::{
-        Accumulator, Bf16, LINE, Swizzled,
+        Accumulator, Bf16, LINE, Pipeline, Swizzled,
         bulk::{TensorMap, copy_square},
     },
     prelude::*,
 };
 
-/// The blocks that compute one tile. Each has half of its rows, and loads half of B for both.
-pub const HALF_CLUSTER: usize = 2;
-
 /// The side of a tile of [`matmul_half`].
 pub const HALF_TILE: usize = 256;
 
 /// The slabs of A and of B in a stage.
-const A_SLABS: usize = HALF_TILE / HALF_CLUSTER / LINE;
+const A_SLABS: usize = HALF_TILE / CLUSTER / LINE;
 const B_SLABS: usize = HALF_TILE / LINE;
 const STAGE_LEN: usize = (A_SLABS + B_SLABS) * LINE * LINE;
+
+const STAGES: usize = 4;
+type Ring = Pipeline<Bf16, STAGES, CLUSTER>;
 
 /// The steps over which the result of one job is written during the next.
 const INSTALMENTS: usize = 8;
@@ -32,12 +32,12 @@ const INSTALMENTS: usize = 8;
 /// # Safety
 /// The shapes agree and have some depth, `c` has contiguous rows and overlaps neither operand nor
 /// itself, and `partials` suits `schedule`, whose tile is [`HALF_TILE`] square. The grid
-/// is of clusters of [`HALF_CLUSTER`].
+/// is of clusters of [`CLUSTER`].
 #[kernel(
     threads = THREADS,
     resident = 1,
     tier = Hopper,
-    shared = shared_bytes::<Bf16, u8>([STAGE_LEN, 0]),
+    shared = shared_bytes::<Bf16, u8, STAGES>([STAGE_LEN, 0]),
     instances(A = [true, false], B = [true, false]),
 )]
 pub unsafe fn matmul_half<const A: bool, const B: bool>(
@@ -48,32 +48,33 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
     schedule: Schedule,
     partials: Matrix<f32>,
 ) {
-    let block = thread::block_rank() % HALF_CLUSTER;
-    let produce = |mut ring: Ring<Bf16, HALF_CLUSTER>| {
-        for job in schedule.own_jobs(HALF_CLUSTER) {
+    let block = thread::block_rank() % CLUSTER;
+    let produce = |mut ring: Ring| {
+        for job in schedule.own_jobs(CLUSTER) {
             for k in thread::stride(job.k, job.k + job.depth, LINE) {
                 let (stage, full) = ring.fill_in_bulk();
                 let (a_tile, b_tile) = tiles::<A, B>(stage);
                 let corner = |k_major, first| if k_major { [first, k] } else { [k, first] };
                 for slab in 0..A_SLABS {
                     let row = job.row + (block * A_SLABS + slab) * LINE;
-                    copy_square::<A, 1>(a_tile.slabs(slab, 1), a, corner(A, row), full);
+                    copy_square::<_, 1>(a_tile.slabs(slab, 1).elements(), a, corner(A, row), full);
                 }
-                for own in 0..B_SLABS / HALF_CLUSTER {
-                    let slab = own * HALF_CLUSTER + block;
+                for own in 0..B_SLABS / CLUSTER {
+                    let slab = own * CLUSTER + block;
                     let corner = corner(B, job.column + slab * LINE);
-                    copy_square::<B, HALF_CLUSTER>(b_tile.slabs(slab, 1), b, corner, full);
+                    let target = b_tile.slabs(slab, 1).elements();
+                    copy_square::<_, CLUSTER>(target, b, corner, full);
                 }
             }
         }
     };
-    let consume = |mut ring: Ring<Bf16, HALF_CLUSTER>, group: usize, _| {
+    let consume = |mut ring: Ring, group: usize, _| {
         let top = (block * A_SLABS + group) * LINE + warp::rank() % 4 * 16;
         let lane = warp::lane();
         // The lane's first element in a tile.
         let (row, column) = (top + lane / 4, lane % 4 * 2);
         let (mut sums, mut rounded) = (Accumulator::<128>::zeros(), Rounded::nothing(c));
-        for job in schedule.own_jobs(HALF_CLUSTER) {
+        for job in schedule.own_jobs(CLUSTER) {
             let steps = job.depth.div_ceil(LINE);
             let mut multiply = |step: usize| {
                 let (a, b) = tiles::<A, B>(ring.take());
@@ -118,7 +119,7 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
         (0..INSTALMENTS).for_each(|instalment| rounded.write(instalment));
     };
     // SAFETY: the attribute asks for these threads and this ring.
-    unsafe { specialise::<_, u8, HALF_CLUSTER, 40, 232>([STAGE_LEN, 0], 1, produce, consume) }
+    unsafe { specialise::<_, u8, _, _, 40, 232>([STAGE_LEN, 0], 1, produce, consume) }
 }
 
 #[inline]

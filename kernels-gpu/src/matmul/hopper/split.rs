@@ -1,14 +1,14 @@
 //! The product of `f32` matrices, each the sum of three in `bf16`.
 
 use super::{
-    Ring, THREADS, TILE,
+    THREADS, TILE,
     pack::{DEPTH, PIECE_LEN, Piece, pieces, refused},
     shared_bytes, specialise,
 };
 use crate::matmul::{Fragment, Schedule, TileShape, schedule::Job, staging::prefetch, tiled};
 use cuda_std::{
     Hopper,
-    hopper::{Accumulator, Bf16, bulk, warpgroup},
+    hopper::{Accumulator, Bf16, Pipeline, bulk, warpgroup},
     prelude::*,
 };
 
@@ -20,7 +20,10 @@ type Sums = Fragment<f32, 16, 64>;
 
 /// The lengths of a stage and of a warp's scratch, and the bytes of both together.
 const LENGTHS: [usize; 2] = [2 * PIECE_LEN, Sums::SCRATCH];
-const SHARED: usize = shared_bytes::<Bf16, f32>(LENGTHS);
+const SHARED: usize = shared_bytes::<Bf16, f32, STAGES>(LENGTHS);
+
+const STAGES: usize = 4;
+type Ring = Pipeline<Bf16, STAGES, 1>;
 
 /// The bytes that a block needs to learn whether the operands were refused.
 const BOARD: usize = 64;
@@ -46,7 +49,7 @@ pub unsafe fn matmul_split(
     if refused(packed, unsafe { board(SHARED) }) {
         return;
     }
-    let produce = |mut ring: Ring<Bf16>| {
+    let produce = |mut ring: Ring| {
         for job in schedule.own_jobs(1) {
             let starts =
                 [pieces(job.row, depth), pieces(c.rows(), depth) + pieces(job.column, depth)];
@@ -59,7 +62,7 @@ pub unsafe fn matmul_split(
             }
         }
     };
-    let consume = |mut ring: Ring<Bf16>, group: usize, scratch| {
+    let consume = |mut ring: Ring, group: usize, scratch| {
         let (lane, mut products) = (warp::lane(), Accumulator::<64>::zeros());
         for job in schedule.own_jobs(1) {
             let (c, factors) = job.target(factors, c, partials);
@@ -96,7 +99,7 @@ pub unsafe fn matmul_split(
         }
     };
     // SAFETY: the attribute asks for these threads and this ring.
-    unsafe { specialise::<_, _, 1, 40, 232>(LENGTHS, 1, produce, consume) }
+    unsafe { specialise::<_, _, _, _, 40, 232>(LENGTHS, 1, produce, consume) }
 }
 
 const PLAIN: usize = TileShape::of::<f32, Hopper, 64, 64>().shared_bytes::<f32>();

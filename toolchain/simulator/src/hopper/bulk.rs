@@ -2,14 +2,14 @@
 
 use super::swizzle;
 use crate::{copy::Packet, fault, memory::in_peer, transaction};
-use std::array;
+use std::{any::type_name, array};
 
-/// The side of the squares that a tensor map serves, in elements of two bytes.
-const SIDE: usize = 64;
+/// The bytes in a row of the squares that a tensor map serves.
+const LINE: usize = 128;
 
-/// The tensor map of a matrix of two-byte elements whose rows start `pitch` elements apart.
-pub fn tensor_map(address: usize, [rows, columns]: [usize; 2], pitch: usize) -> [u64; 16] {
-    let fields = [address, rows, columns, pitch];
+/// The tensor map of a matrix whose rows start `pitch` elements, of `size` bytes each, apart.
+pub fn tensor_map(address: usize, shape: [usize; 2], pitch: usize, size: usize) -> [u64; 16] {
+    let fields = [address, shape[0], shape[1], pitch, size];
     array::from_fn(|i| fields.get(i).map_or(0, |&field| field as u64))
 }
 
@@ -33,31 +33,32 @@ pub unsafe fn copy(target: *mut u8, source: *const u8, bytes: usize, barrier: *m
 /// # Safety
 /// The map's matrix is readable, and `target` stays writable until the copy lands.
 #[track_caller]
-pub unsafe fn copy_square(
-    target: *mut u8,
+pub unsafe fn copy_square<T>(
+    target: *mut T,
     map: &[u64; 16],
     corner: [usize; 2],
     barrier: *mut u64,
     blocks: usize,
 ) {
-    let [address, rows, columns, pitch] = array::from_fn(|i| map[i] as usize);
-    let element = |index: usize| {
-        let (row, column) = (corner[0] + index / SIDE, corner[1] + index % SIDE);
-        match row < rows && column < columns {
-            true => unsafe { (address as *const u16).add(row * pitch + column).read() },
-            false => 0,
-        }
+    let [address, rows, columns, pitch, size] = array::from_fn(|i| map[i] as usize);
+    if size != size_of::<T>() {
+        fault(format_args!("a map of {size}-byte elements is read as {}", type_name::<T>()));
+    }
+    let chunk_at = |first: usize| {
+        let (row, column) = (corner[0] + first / LINE, corner[1] + first % LINE / size);
+        let inside = if row < rows { columns.saturating_sub(column) * size } else { 0 };
+        let (source, mut chunk) = ((address + (row * pitch + column) * size) as *const u8, [0; 16]);
+        unsafe { source.copy_to(chunk.as_mut_ptr(), inside.min(16)) };
+        chunk
     };
+    let target = target.cast::<u8>();
     for rank in 0..blocks {
         let (target, barrier) = match blocks {
             1 => (target, barrier),
             _ => (in_peer(target, rank), in_peer(barrier, rank)),
         };
-        let chunk = |first: usize| {
-            let elements: [u16; 8] = array::from_fn(|i| element(first + i));
-            unsafe { packet(target.add(swizzle(2 * first)).cast(), elements) }
-        };
-        transaction::send_all(barrier, (0..SIDE * SIDE).step_by(8).map(chunk));
+        let chunk = |first| unsafe { packet(target.add(swizzle(first)).cast(), chunk_at(first)) };
+        transaction::send_all(barrier, (0..LINE * LINE / size).step_by(16).map(chunk));
     }
 }
 

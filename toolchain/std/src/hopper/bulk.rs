@@ -2,7 +2,6 @@
 //!
 //! The bytes of a copy count towards a [`Barrier`], whose phase must be expecting them.
 
-use super::{Bf16, LINE, Swizzled};
 use crate::{Global, Shared, cluster::Barrier};
 use bytemuck::{Pod, Zeroable};
 #[cfg(not(target_os = "cuda"))]
@@ -10,8 +9,7 @@ use ferrowarp_simulator::hopper::bulk as simulator;
 #[cfg(target_os = "cuda")]
 use {crate::shared::address, core::arch::asm};
 
-/// What the copy engine knows of a matrix of [`Bf16`]. The host makes it, and a kernel takes it by
-/// reference.
+/// What the copy engine knows of a matrix. The host makes it, and a kernel takes it by reference.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(16))]
 pub struct TensorMap(pub [u64; 16]);
@@ -43,21 +41,55 @@ pub fn copy<T: Pod>(target: Shared<T>, source: Global<T>, barrier: Barrier) {
     }
 }
 
-/// Starts copying the [`LINE`] x [`LINE`] square at (`row`, `column`) of `source` to the one slab
-/// of `target`, a row to a line. What lies outside the matrix arrives as zeros.
+/// Orders this thread's loads from shared memory before the bulk copies that a later arrival of its
+/// lets start. A barrier alone does not: behind a queue of global accesses, a load can be overtaken.
+#[inline]
+pub fn fence() {
+    #[cfg(target_os = "cuda")]
+    // SAFETY: a fence changes no memory.
+    unsafe {
+        asm!("fence.proxy.async.shared::cta;");
+    }
+}
+
+/// Asks for `view` to be brought into the L2 cache. It is aligned to 16 bytes, and a multiple of
+/// that long.
+#[inline]
+pub fn prefetch<T: Pod>(_view: Global<T>) {
+    #[cfg(target_os = "cuda")]
+    // SAFETY: a prefetch changes nothing.
+    unsafe {
+        asm!(
+            "cp.async.bulk.prefetch.L2.global [{}], {};",
+            in(reg64) _view.as_ptr() as usize,
+            in(reg32) (_view.len() * size_of::<T>()) as u32,
+            options(nomem),
+        );
+    }
+}
+
+/// The side of the squares that [`copy_square`] takes from a matrix of `T`: a line of 128 bytes.
+pub const fn square_side<T>() -> usize {
+    128 / size_of::<T>()
+}
+
+/// Starts copying the square at (`row`, `column`) of `source`, a map of elements of type `T`, to
+/// `target`, which is aligned to 1024 bytes. A row becomes a line, whose chunks are
+/// [`swizzle`](super::swizzle)d. What lies outside the matrix arrives as zeros.
 ///
 /// The square goes to `BLOCKS` blocks: this one, or all of the cluster. Each gets it in the same
 /// place, and counts it on its own copy of `barrier`.
 #[inline]
 #[cfg_attr(not(target_os = "cuda"), track_caller)]
-pub fn copy_square<const K_MAJOR: bool, const BLOCKS: usize>(
-    target: Swizzled<K_MAJOR, LINE>,
+pub fn copy_square<T: Pod, const BLOCKS: usize>(
+    target: Shared<T>,
     source: &TensorMap,
     [row, column]: [usize; 2],
     barrier: Barrier,
 ) {
-    check!(target.elements().len() == LINE * LINE, "a square fills exactly one slab");
-    let target: *mut Bf16 = target.elements().as_ptr();
+    check!(target.len() == square_side::<T>().pow(2), "a square into {} elements", target.len());
+    check!(target.as_ptr().addr().is_multiple_of(1024), "a square into a misaligned place");
+    let target = target.as_ptr();
     // SAFETY: the promise under which the view and the map were made.
     unsafe {
         cfg_select! {
@@ -84,10 +116,7 @@ pub fn copy_square<const K_MAJOR: bool, const BLOCKS: usize>(
                     _ => start!(".multicast::cluster", ", {}", u16::MAX >> (16 - BLOCKS)),
                 }
             }
-            _ => {
-                let corner = [row, column];
-                simulator::copy_square(target.cast(), &source.0, corner, barrier.as_ptr(), BLOCKS);
-            }
+            _ => simulator::copy_square(target, &source.0, [row, column], barrier.as_ptr(), BLOCKS),
         }
     }
 }

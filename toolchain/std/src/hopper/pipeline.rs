@@ -21,8 +21,9 @@ pub struct Pipeline<T, const STAGES: usize, const BLOCKS: usize> {
     stage_len: usize,
     full: Barriers,
     empty: Barriers,
-    /// The stages that this thread has filled or taken.
-    entered: u32,
+    /// The next stage that this thread will fill or take, and whether its lap is odd.
+    next: u32,
+    odd: bool,
 }
 
 impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCKS> {
@@ -37,8 +38,6 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn new(arena: &mut Arena, stage_len: usize, producers: usize, consumers: usize) -> Self {
-        // The count may then wrap.
-        const { assert!(STAGES.is_power_of_two()) };
         let stages = arena.take(STAGES * stage_len);
         let (full, empty) = (Barriers::new(arena, STAGES), Barriers::new(arena, STAGES));
         if thread::rank() < STAGES {
@@ -55,7 +54,7 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
         } else {
             thread::sync_threads()
         }
-        Self { stages, stage_len, full, empty, entered: 0 }
+        Self { stages, stage_len, full, empty, next: 0, odd: false }
     }
 
     /// For a lone producer: waits until the next stage is free. Bulk copies that name the returned
@@ -88,11 +87,14 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
     }
 
     /// For a whole consumer warp: gives back the stage that it took before the latest `KEPT`.
-    /// `lane` is the thread's, which a tight loop should not read anew.
+    /// `lane` is the thread's, which a tight loop should not read anew. Where threads have loaded
+    /// from a stage that bulk copies fill, a [`bulk::fence`](super::bulk::fence) must come before.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn release<const KEPT: u32>(&self, lane: usize) {
-        let empty = self.empty.at(self.entered.wrapping_sub(KEPT + 1) as usize % STAGES);
+        // Where the subtraction wraps, the index lies a lap further on.
+        let index = self.next.wrapping_sub(KEPT + 1);
+        let empty = self.empty.at(index.min(index.wrapping_add(STAGES as u32)) as usize);
         warp::sync_warp(warp::ALL);
         if lane < BLOCKS {
             if BLOCKS > 1 { empty.arrive_in(lane) } else { empty.arrive() }
@@ -111,9 +113,9 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
     /// The next stage: its index, whether its lap is odd, and its elements.
     #[inline]
     fn enter(&mut self) -> (usize, bool, Shared<T>) {
-        let count = self.entered as usize;
-        self.entered = self.entered.wrapping_add(1);
-        let index = count % STAGES;
-        (index, count / STAGES % 2 == 1, self.stages.part(index * self.stage_len, self.stage_len))
+        let (index, odd) = (self.next as usize, self.odd);
+        let last = self.next == STAGES as u32 - 1;
+        (self.next, self.odd) = (if last { 0 } else { self.next + 1 }, odd ^ last);
+        (index, odd, self.stages.part(index * self.stage_len, self.stage_len))
     }
 }
