@@ -15,6 +15,7 @@ use ferrowarp_host::{Buffer, Grid, Priority, Slice};
 use ferrowarp_kernels::batched::{
     self as kernels, Part,
     large::{self, factor_large},
+    least::{self, factor_least},
     small::{PANEL, TINY, factor_small},
 };
 use ndarray::{Array2, Dimension, Ix3};
@@ -111,11 +112,20 @@ impl Queue<'_> {
             (Level::Hopper, 32) => factor_small::<T, Hopper, PANEL, 32>(),
             _ => with_tier!(self.device, H => factor_small::<T, H, PANEL, 0>()),
         };
-        if count > 0 {
-            // SAFETY: the plan meets the kernel's needs, and the outputs are new.
-            unsafe {
+        // SAFETY: the plan meets the kernel's needs, and the outputs are new.
+        match n {
+            _ if count == 0 => {}
+            ..=least::ORDER => unsafe {
+                let arguments = (n as u32, a, factors, &mut pivots);
+                self.launch(
+                    factor_least::<T>(),
+                    Grid::cover(a.len().div_ceil(least::SHARE)),
+                    arguments,
+                )?
+            },
+            _ => unsafe {
                 self.launch(kernel, grid, (n as u32, lanes, count, a, factors, &mut pivots))?
-            };
+            },
         }
         Ok(pivots)
     }

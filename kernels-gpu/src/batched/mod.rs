@@ -8,6 +8,7 @@ mod answer;
 mod eliminate;
 mod job;
 pub mod large;
+pub mod least;
 mod panel;
 pub mod product;
 mod scaling;

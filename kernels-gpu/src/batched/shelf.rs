@@ -132,12 +132,19 @@ impl<T: Real> Shelf<T> {
             return;
         }
         let (of_row, of_member) = (Quotient::by(across), Quotient::by(n));
-        for index in every(self.rank, stack.rows() as u32 * across, self.threads) {
-            let (row, piece) = of_row.of(index as u32);
+        let visit_at = |index: u32| {
+            let (row, piece) = of_row.of(index);
             let ((member, i), column) = (of_member.of(row), piece * width as u32);
             let own = self.elements.part((member * stride + i * pitch + column) as usize, width);
             visit(own, stack.run(row as usize, column as usize, width));
+        };
+        // Four at a time, so that their latencies overlap.
+        let (mut index, end) = (self.rank, stack.rows() as u32 * across);
+        while index + 3 * self.threads < end {
+            (0..4).for_each(|i| visit_at(index + i * self.threads));
+            index += 4 * self.threads;
         }
+        every(index, end, self.threads).for_each(|index| visit_at(index as u32));
     }
 }
 

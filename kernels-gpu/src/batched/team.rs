@@ -76,6 +76,9 @@ impl Seat {
     }
 }
 
+/// Up to this many teams in a warp each take a reduction of the whole warp.
+const FEW_TEAMS: u32 = 4;
+
 /// Consecutive lanes of a warp.
 #[derive(Clone, Copy)]
 pub struct Lanes<H> {
@@ -151,6 +154,15 @@ impl<H: Tier> Team for Lanes<H> {
         let mut largest = own.max(0) as u32;
         if self.size == warp::SIZE as u32 {
             largest = warp::max::<H>(largest);
+        } else if H::HOPPER && self.count() <= FEW_TEAMS {
+            // These run side by side, where shuffles would queue behind the accesses of all warps.
+            let claim = largest;
+            for team in 0..FEW_TEAMS as usize {
+                if team < 2 || self.count() > 2 {
+                    let best = warp::max::<H>(if self.index() == team { claim } else { 0 });
+                    largest = if self.index() == team { best } else { largest };
+                }
+            }
         } else {
             for round in 0..4 {
                 if 1 << round < self.size {
