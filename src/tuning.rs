@@ -23,11 +23,13 @@ pub struct Tuning {
     /// The most blocks in a panel's cooperative grid. A taller panel goes column by column.
     pub panel_grid_blocks: usize,
     /// From each of these heights on, LU's blocks are twice as wide, for deeper products.
-    pub wide_block_rows: [usize; 3],
+    pub wide_block_rows: [usize; 4],
     /// An update of this many elements or more runs beside the next panel.
     pub look_ahead_elements: usize,
     /// The most bytes of each row that such an update covers. The rest are updated first.
     pub look_ahead_row_bytes: usize,
+    /// Once this many columns of L are done, their rows are swapped beside the next panel.
+    pub background_swap_columns: usize,
     /// A solve with a factor takes one launch where a triangle needs no more blocks than this for
     /// each multiprocessor. One with more right-hand sides takes products.
     pub chain_blocks: usize,
@@ -63,9 +65,10 @@ impl Default for Tuning {
             panel_cluster_blocks: 16,
             panel_grid_block_rows: 256,
             panel_grid_blocks: usize::MAX,
-            wide_block_rows: [5000, 12000, 24000],
+            wide_block_rows: [5000, 10000, 16000, 24000],
             look_ahead_elements: 700 * 700,
             look_ahead_row_bytes: 60_000,
+            background_swap_columns: 8192,
             chain_blocks: 32,
             least_mixed_order: 12000,
             slab_columns: 512,

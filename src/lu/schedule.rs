@@ -12,6 +12,9 @@ use ferrowarp_host::{Event, MatrixView, Slice};
 /// Each of the two streams' products may spend this, and a twentieth of the matrix's size.
 const LEAST_WORKSPACE: usize = 28 << 20;
 
+/// The blocks of the largest cluster.
+const CLUSTER_BLOCKS: f64 = 16.0;
+
 impl Queue<'_> {
     /// Factors `a`, which has aligned rows of whole chunks, in place by as many steps as `pivots`
     /// has room for.
@@ -90,7 +93,7 @@ impl Schedule<'_> {
         background: Option<Queue>,
         mut pending: Option<Event>,
     ) -> Result<()> {
-        let (main, all, mut done) = (self.main, self.free, 0);
+        let (main, all, mut done, mut swapping) = (self.main, self.free, 0, None);
         while done < pivots.len() {
             let steps = width(a.rows() - done).min(pivots.len() - done);
             let (left, rest) = a.split_rows(done).1.split_columns(done);
@@ -101,6 +104,9 @@ impl Schedule<'_> {
                 main.stream.wait(&update)?;
                 self.free = all;
             }
+            // So many columns of L would hold up the next panel, and nothing waits for them.
+            let later = background.filter(|_| done >= main.device.tuning().background_swap_columns);
+            let (left, far_left) = left.split_columns(if later.is_some() { 0 } else { done });
             let swaps = Swaps { pivots: own, first: first + done, also: left };
             main.swap_and_solve(swaps, block.block(0, 0, steps, steps), Diagonal::Unit, right)?;
             done += steps;
@@ -119,7 +125,17 @@ impl Schedule<'_> {
                 background.gemm_within(all - self.free, -T::ONE, l21, u13, T::ONE, a23)?;
                 pending = Some(background.stream.record()?);
             }
+            if let Some(background) = later {
+                if pending.is_none() {
+                    background.stream.follow(main.stream)?;
+                }
+                // SAFETY: the main stream is done with these columns and pivots until the end.
+                let (pivots, also) = unsafe { (own.unordered(), far_left.unordered()) };
+                background.swap(Swaps { pivots, also, ..swaps })?;
+                swapping = Some(background);
+            }
         }
+        swapping.map_or(Ok(()), |background| main.stream.follow(background.stream))?;
         Ok(pending.map_or(Ok(()), |update| main.stream.wait(&update))?)
     }
 
@@ -135,7 +151,8 @@ impl Schedule<'_> {
         }
         // More blocks than a cluster has make a panel little slower, and leave the update less.
         let device = self.main.device;
-        let crowding = (self.panels.blocks::<T>(rest.rows()) as f64 / 16.0).clamp(1.0, 2.0);
+        let crowding =
+            (self.panels.blocks::<T>(rest.rows()) as f64 / CLUSTER_BLOCKS).clamp(1.0, 2.0);
         let hidden = (device.tuning().look_ahead_row_bytes / size_of::<T>()) as f64 / crowding;
         let excess = rest.columns().saturating_sub(hidden as usize);
         excess.max(1).next_multiple_of(next).min(rest.columns())
@@ -145,7 +162,7 @@ impl Schedule<'_> {
     fn block<T: Real>(&mut self, a: MatrixView<T>, pivots: Slice<u32>, first: usize) -> Result<()> {
         let widest = self.main.device.tuning().panel_width();
         let narrower = match pivots.len() {
-            steps if steps > widest => widest,
+            steps if steps > widest => (steps / 4).max(1).next_multiple_of(widest),
             _ if self.panels.in_registers(a, pivots, first)? => return Ok(()),
             steps if steps > NARROW => (steps / 4).next_multiple_of(NARROW),
             _ => return self.panels.by_columns(a, pivots, first),

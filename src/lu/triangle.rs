@@ -37,6 +37,12 @@ impl Queue<'_> {
         self.swap_and_solve(swaps, l, diagonal, b)
     }
 
+    /// Makes the swaps in their `also` alone.
+    pub(super) fn swap<T: Real>(self, swaps: Swaps<T>) -> Result<()> {
+        let nothing = swaps.also.block(0, 0, 0, 0);
+        self.swap_and_solve(swaps, nothing, Diagonal::Unit, nothing)
+    }
+
     /// Swaps the rows of `b`, and then solves as [`Queue::solve_lower`] for its first rows. Swaps
     /// need a unit diagonal, and aligned rows of whole chunks.
     pub(crate) fn swap_and_solve<T: Real>(

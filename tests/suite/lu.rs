@@ -35,7 +35,8 @@ pub fn tests() -> Vec<Test> {
 fn paths() -> Vec<(&'static str, Tuning)> {
     let teams = Tuning { panel_solo_rows: 0, ..Tuning::default() };
     let grid = Tuning { panel_cluster_blocks: 0, ..teams.clone() };
-    let deep = Tuning { panel_columns: 8, wide_block_rows: [100, 270, 290], ..Tuning::default() };
+    let deep =
+        Tuning { panel_columns: 8, wide_block_rows: [100, 200, 270, 290], ..Tuning::default() };
     vec![
         ("default", Tuning::default()),
         ("cluster", teams.clone()),
@@ -44,7 +45,11 @@ fn paths() -> Vec<(&'static str, Tuning)> {
         ("four rows a thread", Tuning { panel_cluster_block_rows: 512, ..teams }),
         ("cooperative grid", Tuning { panel_grid_block_rows: 1, ..grid.clone() }),
         ("column by column", Tuning { panel_grid_blocks: 0, ..grid }),
-        ("nested blocks and look-ahead", Tuning { look_ahead_elements: 0, ..deep }),
+        ("nested blocks and look-ahead", Tuning { look_ahead_elements: 0, ..deep.clone() }),
+        (
+            "swaps in the background",
+            Tuning { look_ahead_elements: 9000, background_swap_columns: 40, ..deep },
+        ),
     ]
 }
 
@@ -285,7 +290,7 @@ fn takes_empty_matrices(gpu: &Device) -> Outcome {
 
 /// Too large for the oracle, so the factors are checked on a few random vectors.
 fn factors_large_matrices<T: Real>(gpu: &Device) -> Outcome {
-    for (m, n) in [(1537, 1537), (20_001, 131), (300_000, 9), (131, 9001)] {
+    for (m, n) in [(1537, 1537), (17_000, 2500), (20_001, 131), (300_000, 9), (131, 9001)] {
         let (a, probes) = (uniform::<T, _>((m, n), 1), gpu.upload(&uniform::<T, _>((n, 2), 2))?);
         let lu = gpu.lu(&a)?;
         let found = gpu.matmul(&lu.l()?, &gpu.matmul(&lu.u()?, &probes)?)?.download()?;
