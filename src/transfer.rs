@@ -4,6 +4,12 @@ use crate::{Result, io::has_room};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use ferrowarp_host::{self as host, Buffer, PIECE_BYTES, Slice, Stream};
 use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dimension, RawData, Shape};
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64;
+
+/// A row of this many bytes is mostly whole cache lines.
+#[cfg(target_arch = "x86_64")]
+const LONG_ROW: usize = 2048;
 
 /// A view of `Pod` elements, for another thread.
 pub(crate) struct Sent<S: RawData, D>(ArrayBase<S, D>);
@@ -104,7 +110,7 @@ fn pieces<S: RawData, D: Dimension>(
     pieces
 }
 
-/// `target = source`, with a `memcpy` for all that is contiguous, in a debug build too.
+/// `target = source`, as bytes wherever both are contiguous.
 pub(crate) fn assign<T: Pod, D: Dimension>(
     mut target: ArrayViewMut<T, D>,
     source: ArrayView<T, D>,
@@ -114,8 +120,33 @@ pub(crate) fn assign<T: Pod, D: Dimension>(
     }
     for (mut target, source) in target.rows_mut().into_iter().zip(source.rows()) {
         match target.as_slice_mut().zip(source.as_slice()) {
-            Some((target, source)) => target.copy_from_slice(source),
+            Some((target, source)) => copy_row(cast_slice_mut(target), cast_slice(source)),
             None => target.assign(&source),
         }
     }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every processor of this kind has the instruction.
+    unsafe {
+        x86_64::_mm_sfence();
+    }
+}
+
+/// `target = source`. A long row bypasses the cache, so that its target is not read first; the
+/// caller's fence must then come before any use of it.
+fn copy_row(target: &mut [u8], source: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if target.len() >= LONG_ROW {
+        let (head, middle, tail) = bytemuck::pod_align_to_mut::<u8, x86_64::__m128i>(target);
+        let (source_head, rest) = source.split_at(head.len());
+        let (source_middle, source_tail) = rest.split_at(size_of_val(middle));
+        head.copy_from_slice(source_head);
+        for (target, source) in middle.iter_mut().zip(source_middle.chunks_exact(16)) {
+            // SAFETY: both have 16 bytes, and the target is aligned.
+            unsafe {
+                x86_64::_mm_stream_si128(target, x86_64::_mm_loadu_si128(source.as_ptr().cast()))
+            };
+        }
+        return tail.copy_from_slice(source_tail);
+    }
+    target.copy_from_slice(source);
 }

@@ -12,8 +12,8 @@ use super::{lane::Lane, side_by_side};
 use crate::{Device, Real, Result, queue::Queue, transfer};
 use ferrowarp_host::{MatrixView, copying_threads};
 use ferrowarp_kernels::lu::MAILBOX_WORDS;
-use ndarray::{Array2, ArrayView2, Axis, Ix2, s};
-use std::{ops::Range, sync::Mutex};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
+use std::{mem, ops::Range, sync::Mutex};
 
 /// Writes columns of the matrix, from the given one on, to a target that may be wider.
 pub(crate) type Place<'a, T> = &'a dyn Fn(Queue, MatrixView<T>, usize, MatrixView<T>) -> Result<()>;
@@ -180,20 +180,35 @@ impl<T: Real> Schedule<'_, T> {
         let slabs = Mutex::new(factors.axis_chunks_iter_mut(Axis(1), cut.width).enumerate());
         let next = || slabs.lock().ok()?.next();
         side_by_side(0..threads, |_| {
-            while let Some((k, mut slab)) = next() {
-                let swaps = pivots.iter().map(|&row| row as usize).enumerate();
-                for (step, row) in swaps.skip((k + 1) * cut.width).filter(|(step, row)| step != row)
-                {
-                    let (above, below) = slab.view_mut().split_at(Axis(0), row);
-                    let rows = [(above, step), (below, 0)].map(|(part, i)| {
-                        part.index_axis_move(Axis(0), i).into_slice().expect("rows have no gaps")
-                    });
-                    let [upper, lower] = rows;
-                    upper.swap_with_slice(lower);
-                }
+            while let Some((k, slab)) = next() {
+                swap_rows(slab, &pivots, (k + 1) * cut.width);
             }
             Ok(())
         })?;
         Ok((factors, pivots))
+    }
+}
+
+/// Makes the swaps of `pivots` from step `first` on. Each row moves once, straight to its place.
+fn swap_rows<T: Real>(mut slab: ArrayViewMut2<T>, pivots: &[u32], first: usize) {
+    if first >= pivots.len() {
+        return;
+    }
+    let mut places: Vec<_> = (0..slab.nrows() as u32).collect();
+    (first..pivots.len()).rev().for_each(|step| places.swap(step, pivots[step] as usize));
+    let mut carried = vec![T::ZERO; slab.ncols()];
+    let mut trade = |row| {
+        slab.row_mut(row).into_slice().expect("rows have no gaps").swap_with_slice(&mut carried);
+    };
+    // Every cycle of the permutation passes through the row of a step.
+    for start in first..pivots.len() {
+        let mut row = start;
+        if places[row] as usize != row {
+            trade(row);
+        }
+        while places[row] as usize != row {
+            row = mem::replace(&mut places[row], row as u32) as usize;
+            trade(row);
+        }
     }
 }
