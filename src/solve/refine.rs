@@ -21,6 +21,8 @@ pub(super) struct Refiner<'a, T> {
     pub a: Coefficients<'a, T>,
     /// ‖A‖∞
     pub norm: f64,
+    /// A solution with more backward error is of no use, so steps too slow to get there are spared.
+    pub most_useful_error: f64,
     pub substitute: Substitution<'a, T>,
 }
 
@@ -46,7 +48,9 @@ impl<T: Real> Refiner<'_, T> {
                 .map(|side| self.backward_error(sizes.each_ref().map(|columns| columns[side])))
                 .collect();
             let worst = largest(errors.iter().copied());
-            let worth_a_step = worst > goal && worst <= before / 2.0 && steps < MOST_STEPS;
+            let (rate, left) = (worst / before, MOST_STEPS - steps);
+            let in_reach = worst * rate.powi(left as i32) <= self.most_useful_error;
+            let worth_a_step = worst > goal && rate <= 0.5 && left > 0 && in_reach;
             if !worth_a_step {
                 let last_length = sizes[1].last().map_or(0.0, |column| column.sum);
                 return Ok(Refined { x, errors, last_length, steps });

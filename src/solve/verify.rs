@@ -70,7 +70,8 @@ fn has_room_for_probe<T: Real>(queue: Queue, b: MatrixView<T>) -> bool {
     queue.device.suits_chain(b.rows(), b.columns() + 1)
 }
 
-/// The answer that `lu` leads to. It is an error only where it is not finite.
+/// The answer that `lu` leads to. It is an error only where it is not finite, or where
+/// refinement from `f32` factors has failed.
 fn answer<T: Real, F: Real>(
     lu: &Lu<F>,
     substitute: Substitution<T>,
@@ -81,7 +82,9 @@ fn answer<T: Real, F: Real>(
     wanted: Wanted,
 ) -> Result<Answer<T>> {
     let (queue, n, sides) = (lu.device().queue(), a.order(), b.columns());
-    let refiner = Refiner { queue, a, norm: sizes.infinity_norm(), substitute };
+    let mixed_precision = T::DOUBLE != F::DOUBLE;
+    let most_useful_error = if mixed_precision { tolerance } else { f64::INFINITY };
+    let refiner = Refiner { queue, a, norm: sizes.infinity_norm(), most_useful_error, substitute };
     let (goal, start) = (GOAL * T::EPSILON.to_f64(), probe(n));
     let probe = queue.device.upload(&start.mapv(T::from_f64))?;
 
@@ -98,6 +101,9 @@ fn answer<T: Real, F: Real>(
     };
     refined.errors.extend(apart.iter().flat_map(|probed| &probed.errors));
     let worst = largest(refined.errors.iter().copied());
+    if worst > most_useful_error {
+        return Err(Error::Inaccurate { backward_error: worst });
+    }
     // A bad pivot shows in the errors, which saves waiting for the pivots of a good matrix.
     if worst > tolerance || worst.is_nan() {
         lu.require_regular().map_err(|error| match error {
@@ -127,7 +133,7 @@ fn answer<T: Real, F: Real>(
     match doubt {
         Some(error) if backward_error.is_nan() => Err(error),
         doubt => {
-            let (rcond, mixed_precision) = (rcond.min(1.0), T::DOUBLE != F::DOUBLE);
+            let rcond = rcond.min(1.0);
             let report =
                 Report { backward_error, rcond, refinements: steps, mixed_precision, doubt };
             Ok(Answer { x, report })
