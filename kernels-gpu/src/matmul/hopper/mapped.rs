@@ -24,7 +24,7 @@ use cuda_std::{
 const SQUARES: usize = TILE / DEPTH;
 const SQUARE_LEN: usize = DEPTH * DEPTH;
 const LENGTHS: [usize; 2] = [2 * SQUARES * SQUARE_LEN, 0];
-const STAGES: usize = 6;
+const STAGES: usize = 7;
 
 type Ring = Pipeline<f64, STAGES, CLUSTER>;
 type Pair = Chunk<f64, 2>;

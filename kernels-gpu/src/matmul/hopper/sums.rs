@@ -1,11 +1,7 @@
 //! The inner loop of the `f64` products.
 
 use core::array::from_fn;
-use cuda_std::{
-    Shared,
-    hopper::{Pipeline, bulk},
-    mma,
-};
+use cuda_std::{Shared, hopper::Pipeline, mma};
 
 /// The values of k in a stage.
 pub const DEPTH: usize = 16;
@@ -43,11 +39,8 @@ impl Sums {
                 sums.add(band, a, b);
                 a = next;
             }
-            // A ring that blocks share is filled by bulk copies.
-            if BLOCKS > 1 {
-                bulk::fence();
-            }
-            ring.release::<0>(lane);
+            // Only bulk copies fill a ring that blocks share.
+            if BLOCKS > 1 { ring.release_used(lane) } else { ring.release::<0>(lane) }
         }
         sums.add(bands - 1, a, b);
         sums

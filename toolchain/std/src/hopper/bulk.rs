@@ -41,17 +41,6 @@ pub fn copy<T: Pod>(target: Shared<T>, source: Global<T>, barrier: Barrier) {
     }
 }
 
-/// Orders this thread's loads from shared memory before the bulk copies that a later arrival of its
-/// lets start. A barrier alone does not: behind a queue of global accesses, a load can be overtaken.
-#[inline]
-pub fn fence() {
-    #[cfg(target_os = "cuda")]
-    // SAFETY: a fence changes no memory.
-    unsafe {
-        asm!("fence.proxy.async.shared::cta;");
-    }
-}
-
 /// Asks for `view` to be brought into the L2 cache. It is aligned to 16 bytes, and a multiple of
 /// that long.
 #[inline]

@@ -24,6 +24,8 @@ pub struct Pipeline<T, const STAGES: usize, const BLOCKS: usize> {
     /// The next stage that this thread will fill or take, and whether its lap is odd.
     next: u32,
     odd: bool,
+    /// Whether [`Pipeline::release_used`] has seen the third stage taken.
+    past_third: bool,
 }
 
 impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCKS> {
@@ -54,7 +56,7 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
         } else {
             thread::sync_threads()
         }
-        Self { stages, stage_len, full, empty, next: 0, odd: false }
+        Self { stages, stage_len, full, empty, next: 0, odd: false, past_third: false }
     }
 
     /// For a lone producer: waits until the next stage is free. Bulk copies that name the returned
@@ -87,8 +89,7 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
     }
 
     /// For a whole consumer warp: gives back the stage that it took before the latest `KEPT`.
-    /// `lane` is the thread's, which a tight loop should not read anew. Where threads have loaded
-    /// from a stage that bulk copies fill, a [`bulk::fence`](super::bulk::fence) must come before.
+    /// `lane` is the thread's, which a tight loop should not read anew.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
     pub fn release<const KEPT: u32>(&self, lane: usize) {
@@ -99,6 +100,18 @@ impl<T: Pod, const STAGES: usize, const BLOCKS: usize> Pipeline<T, STAGES, BLOCK
         if lane < BLOCKS {
             if BLOCKS > 1 { empty.arrive_in(lane) } else { empty.arrive() }
         }
+    }
+
+    /// [`Pipeline::release`] for a warp that loads from stages which bulk copies fill. A load that
+    /// waits behind other accesses can be overtaken by such a copy, so the latest two stages are
+    /// kept. The warp must by now have used all that it loaded from the one before.
+    #[inline]
+    #[cfg_attr(not(target_os = "cuda"), track_caller)]
+    pub fn release_used(&mut self, lane: usize) {
+        const { assert!(STAGES > 3) };
+        self.past_third |= self.next == 3;
+        // Until then no lane is one that arrives, which spares the loop a branch.
+        self.release::<2>(if self.past_third { lane } else { BLOCKS });
     }
 
     #[inline]
