@@ -32,17 +32,18 @@ const MOST_THREADS: usize = 12;
 /// A device with this many lanes makes more only for callers, and none for their helpers.
 const MOST_LANES: usize = 16;
 
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
 /// Starting threads for each transfer would take as long as moving 80 MB. Where the system
-/// refuses them, a caller copies alone.
+/// refuses them, a caller copies alone. There are enough left over for a transfer the other way.
 static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let pool = ThreadPoolBuilder::new().num_threads(copying_threads(usize::MAX) - 1);
+    let pool = ThreadPoolBuilder::new().num_threads(MOST_LANES.min(*CORES) - 1);
     pool.thread_name(|_| "ferrowarp-copy".into()).build().ok()
 });
 
 /// The threads among which to share the copying of `bytes` in host memory.
 pub fn copying_threads(bytes: usize) -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
     match bytes / PIECE_BYTES {
         0 | 1 => 1,
         worth => worth.min(MOST_THREADS).min(*CORES),

@@ -5,17 +5,25 @@ use bytemuck::Pod;
 use ferrowarp_host::{Buffer, MatrixView, Slice, Stream};
 use ndarray::{ArrayView2, Axis};
 
-/// Two buffers that take turns, and the stream that fills them.
+/// Two buffers that take turns, or a single one, and the stream that fills them.
 pub(super) struct Feed<T> {
     pub stream: Stream,
     /// The current part, and the spare buffer, which holds the part before.
-    buffers: [Buffer<T>; 2],
+    buffers: Vec<Buffer<T>>,
 }
 
 impl<T: Pod> Feed<T> {
     /// A feed for parts of up to `len` elements.
     pub fn new(stream: &Stream, len: usize) -> Result<Self> {
-        Ok(Self { stream: stream.clone(), buffers: [stream.allocate(len)?, stream.allocate(len)?] })
+        Ok(Self {
+            stream: stream.clone(),
+            buffers: vec![stream.allocate(len)?, stream.allocate(len)?],
+        })
+    }
+
+    /// A feed whose parts wait for the work on the one before.
+    pub fn single(stream: &Stream, len: usize) -> Result<Self> {
+        Ok(Self { stream: stream.clone(), buffers: vec![stream.allocate(len)?] })
     }
 
     pub fn current(&self) -> Slice<'_, T> {
@@ -23,7 +31,7 @@ impl<T: Pod> Feed<T> {
     }
 
     pub fn spare(&self) -> Slice<'_, T> {
-        self.buffers[1].as_slice()
+        self.buffers[self.buffers.len() - 1].as_slice()
     }
 
     /// Makes the spare buffer the current one, which `fill` may write. All work on the part before
@@ -32,10 +40,10 @@ impl<T: Pod> Feed<T> {
         &mut self,
         fill: impl FnOnce(&Stream, &mut Buffer<T>) -> Result<()>,
     ) -> Result<()> {
-        self.buffers.swap(0, 1);
+        self.buffers.reverse();
         fill(&self.stream, &mut self.buffers[0])?;
         // Taken back now, the other buffer does not wait for the work on this part.
-        Ok(self.stream.claim(&self.buffers[1])?)
+        Ok(self.stream.claim(self.spare())?)
     }
 
     /// Makes `source` the current part. It travels in the order in which it lies in memory.

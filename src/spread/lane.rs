@@ -1,11 +1,12 @@
 //! One device's share of an LU in slabs.
 //!
-//! Four streams work side by side. The main one factors, a second makes the bulk of the updates,
-//! and one in each direction moves panels. The buffers order their own uses among these, but for
-//! the outgoing copies, which read a panel while the updates do.
+//! Five streams work side by side. The main one factors, a second makes the bulk of the updates,
+//! one in each direction moves panels, and one brings the next window. The buffers order their own
+//! uses among these, but for the outgoing copies, which read a panel while the updates do.
 
 use super::{
     feed::Feed,
+    joined,
     lu::{Place, Slab},
 };
 use crate::{
@@ -16,7 +17,20 @@ use crate::{
 };
 use ferrowarp_host::{Buffer, MatrixView, Priority, Slice, Stream};
 use ndarray::{ArrayView2, ArrayViewMut2};
-use std::ops::Range;
+use std::{mem, ops::Range, thread};
+
+/// A slab of the matrix, on its way into a window.
+pub(super) struct Arrival<'a, T> {
+    pub slab: Slab,
+    pub source: ArrayView2<'a, T>,
+    pub place: Place<'a, T>,
+}
+
+impl<T: Real> Arrival<'_, T> {
+    fn land(self, through: &mut Feed<T>, queue: Queue, target: MatrixView<T>) -> Result<()> {
+        (self.place)(queue, through.receive(self.source)?, self.slab.column, target)
+    }
+}
 
 pub(super) struct Lane<'a, T> {
     main: Queue<'a>,
@@ -27,6 +41,9 @@ pub(super) struct Lane<'a, T> {
     rows: usize,
     /// The columns of the window that are still to be factored.
     left: Range<usize>,
+    /// Those that the next window has taken, and the slab on its way there.
+    loaded: usize,
+    landing: Feed<T>,
     /// A panel that arrives, or a whole slab that is factored here.
     panels: Feed<T>,
     pivots: Feed<u32>,
@@ -35,8 +52,13 @@ pub(super) struct Lane<'a, T> {
 }
 
 impl<'a, T: Real> Lane<'a, T> {
-    /// Room for `held` slabs of `rows` x `width`.
-    pub fn new(device: &'a Device, rows: usize, width: usize, held: usize) -> Result<Self> {
+    /// Room for `held` slabs of `rows` x `width`, and one more if there are `later_windows`.
+    pub fn new(
+        device: &'a Device,
+        [rows, width]: [usize; 2],
+        held: usize,
+        later_windows: bool,
+    ) -> Result<Self> {
         let (main, context) = (device.queue(), device.context());
         let incoming = context.new_stream(Priority::High)?;
         Ok(Self {
@@ -44,6 +66,11 @@ impl<'a, T: Real> Lane<'a, T> {
             outgoing: context.new_stream(Priority::High)?,
             window: main.stream.allocate(rows * width * held)?,
             left: 0..0,
+            loaded: 0,
+            landing: Feed::single(
+                &context.new_stream(Priority::High)?,
+                usize::from(later_windows) * rows * width,
+            )?,
             panels: Feed::new(&incoming, rows * width)?,
             pivots: Feed::new(&incoming, width)?,
             offset: 0,
@@ -63,12 +90,20 @@ impl<'a, T: Real> Lane<'a, T> {
         Ok(device.tuning().peer_copies && device.context().reaches(owner.main.device.context())?)
     }
 
-    /// Adds a slab to the window.
-    pub fn load(&mut self, slab: Slab, source: ArrayView2<T>, place: Place<T>) -> Result<()> {
-        let held = if self.is_done() { 0..0 } else { self.left.clone() };
-        self.left = held.start..held.end + slab.width;
-        let target = columns(&self.window, self.rows, held.end..self.left.end);
-        place(self.main, self.panels.receive(source)?, slab.column, target)
+    /// Adds a slab to the next window, once this one is done.
+    pub fn load(&mut self, arrival: Arrival<T>) -> Result<()> {
+        let slot = self.next_slot(arrival.slab);
+        arrival.land(&mut self.panels, self.main, columns(&self.window, self.rows, slot))
+    }
+
+    /// Starts on the window that has been loaded.
+    pub fn open_window(&mut self) {
+        self.left = 0..mem::take(&mut self.loaded);
+    }
+
+    fn next_slot(&mut self, slab: Slab) -> Range<usize> {
+        self.loaded += slab.width;
+        self.loaded - slab.width..self.loaded
     }
 
     /// Takes a panel from the host.
@@ -80,7 +115,7 @@ impl<'a, T: Real> Lane<'a, T> {
 
     /// Takes the panel that `owner` has published.
     pub fn receive_from_peer(&mut self, slab: Slab, owner: &Self) -> Result<()> {
-        let (from, (whole, pivots)) = (&owner.outgoing, owner.published());
+        let (from, (whole, pivots)) = (&owner.outgoing, published(&owner.panels, &owner.pivots));
         let panel = whole.slice(owner.offset..owner.offset + slab.height * slab.width);
         self.offset = 0;
         self.panels.advance(|stream, buffer| Ok(stream.copy_from_peer(from, panel, buffer)?))?;
@@ -95,18 +130,28 @@ impl<'a, T: Real> Lane<'a, T> {
         self.pivots.advance(|_, _| Ok(()))
     }
 
-    /// Copies the published slab to the host. It ends all outgoing copies.
-    pub fn download(&self, slab: ArrayViewMut2<T>, pivots: &mut [u32]) -> Result<()> {
-        let published = self.published();
-        transfer::download(&self.outgoing, published.0, slab)?;
-        Ok(self.outgoing.download_into(published.1.slice(0..pivots.len()), pivots)?)
-    }
-
-    /// The current slab and its pivots, for the outgoing stream.
-    fn published(&self) -> (Slice<'_, T>, Slice<'_, u32>) {
-        // SAFETY: that stream has waited for the slab, and `download` or the drop waits for the
-        // stream before these buffers are written again or freed.
-        unsafe { (self.panels.current().unordered(), self.pivots.current().unordered()) }
+    /// Copies the published slab to the host, which ends all outgoing copies. Meanwhile its
+    /// `successor` in the next window crosses the bus the other way, and takes its place.
+    pub fn download(
+        &mut self,
+        slab: ArrayViewMut2<T>,
+        pivots: &mut [u32],
+        successor: Option<Arrival<T>>,
+    ) -> Result<()> {
+        let successor = successor.map(|arrival| (self.next_slot(arrival.slab), arrival));
+        let (outgoing, published) = (&self.outgoing, published(&self.panels, &self.pivots));
+        let leave = move || {
+            transfer::download(outgoing, published.0, slab)?;
+            Ok(outgoing.download_into(published.1.slice(0..pivots.len()), pivots)?)
+        };
+        let Some((slot, arrival)) = successor else { return leave() };
+        let stream = self.landing.stream.clone();
+        let (queue, target) =
+            (Queue { stream: &stream, ..self.main }, columns(&self.window, self.rows, slot));
+        thread::scope(|scope| {
+            let leaving = scope.spawn(leave);
+            arrival.land(&mut self.landing, queue, target).and(joined(leaving))
+        })
     }
 
     /// Applies the current panel, which is that of `slab`, to the window. If the window's first
@@ -164,6 +209,16 @@ impl<T> Drop for Lane<'_, T> {
         // A device that is lost copies nothing.
         let _ = self.outgoing.synchronize();
     }
+}
+
+/// The current slab and its pivots, for the outgoing stream.
+fn published<'a, T: Real>(
+    panels: &'a Feed<T>,
+    pivots: &'a Feed<u32>,
+) -> (Slice<'a, T>, Slice<'a, u32>) {
+    // SAFETY: that stream has waited for the slab, and `download` or the drop waits for the stream
+    // before these buffers are written again or freed.
+    unsafe { (panels.current().unordered(), pivots.current().unordered()) }
 }
 
 fn columns<T: Real>(window: &Buffer<T>, rows: usize, which: Range<usize>) -> MatrixView<'_, T> {

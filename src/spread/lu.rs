@@ -4,11 +4,14 @@
 //! window, and are dealt to them in turn. A window is loaded, takes the panels of all earlier
 //! windows from the host, and is then factored slab by slab. The owner of a slab factors it and
 //! broadcasts the panel, which is the only communication, and every device updates the slabs that
-//! it has left. A slab that is done goes to the host.
+//! it has left. A slab that is done goes to the host, and one of the next window takes its place.
 //!
 //! A matrix that fits is one window, and a single device has nobody to broadcast to.
 
-use super::{lane::Lane, side_by_side};
+use super::{
+    lane::{Arrival, Lane},
+    side_by_side,
+};
 use crate::{Device, Real, Result, queue::Queue, transfer};
 use ferrowarp_host::{MatrixView, copying_threads};
 use ferrowarp_kernels::lu::MAILBOX_WORDS;
@@ -30,15 +33,17 @@ pub(crate) fn factor<T: Real>(
         return Ok((factors, Vec::new()));
     }
     let (cut, held) = plan::<T>(device, m, n)?;
-    let lanes = device.members().map(|member| Lane::new(member, m, cut.width, held));
-    let lanes: Vec<_> = lanes.collect::<Result<_>>()?;
-    let (slabs, most) = (n.div_ceil(cut.width), held * lanes.len());
-    let mut schedule = Schedule { cut, lanes, factors, pivots: vec![0; m.min(n)], home: 0 };
+    let (slabs, most) = (n.div_ceil(cut.width), held * device.members().count());
+    let lanes =
+        device.members().map(|member| Lane::new(member, [m, cut.width], held, slabs > most));
+    let (lanes, pivots) = (lanes.collect::<Result<_>>()?, vec![0; m.min(n)]);
+    let mut schedule =
+        Schedule { a: a.view(), place, cut, lanes, factors, pivots, loaded: 0, home: 0 };
 
     // Each window reads all that came before it, so the one that is not full goes first.
     for end in (1..=slabs).rev().step_by(most).collect::<Vec<_>>().into_iter().rev() {
         let window = end.saturating_sub(most)..end;
-        schedule.load(&window, a, place)?;
+        schedule.load(&window)?;
         for k in 0..window.start.min(m.div_ceil(cut.width)) {
             schedule.broadcast(k, &window)?;
         }
@@ -63,9 +68,11 @@ fn plan<T: Real>(device: &Device, m: usize, n: usize) -> Result<(Cut, usize)> {
     let width = (widest / unit).max(1) * unit;
     // Two more slabs are in transit, and products of `f32` pack their operands.
     let others = if T::DOUBLE { 2 } else { 4 };
-    let held = (columns / width).saturating_sub(others);
+    let (fit, all) = ((columns / width).saturating_sub(others), n.div_ceil(width * devices));
+    // With several windows, a slab of the next one is in transit too.
+    let held = if fit >= all { all } else { fit.saturating_sub(1).max(1) };
     let cut = Cut { width, columns: n.next_multiple_of(T::CHUNK), steps: m.min(n), rows: m };
-    Ok((cut, held.clamp(1, n.div_ceil(width * devices))))
+    Ok((cut, held))
 }
 
 /// How a matrix is cut into slabs.
@@ -110,28 +117,42 @@ impl Slab {
 }
 
 struct Schedule<'a, T> {
+    a: ArrayView2<'a, T>,
+    place: Place<'a, T>,
     cut: Cut,
     lanes: Vec<Lane<'a, T>>,
     /// Until the end, a panel here has none of the later panels' swaps.
     factors: Array2<T>,
     /// Until the end, counted from the top of their panel.
     pivots: Vec<u32>,
-    /// The slabs that have come to the host.
+    /// The slabs that have gone to a device, and those that have come back.
+    loaded: usize,
     home: usize,
 }
 
-impl<T: Real> Schedule<'_, T> {
+impl<'a, T: Real> Schedule<'a, T> {
     /// The lane that holds slab `k`, if it is in the window.
     fn owner(&self, k: usize, window: &Range<usize>) -> Option<usize> {
         window.contains(&k).then(|| (k - window.start) % self.lanes.len())
     }
 
-    fn load(&mut self, window: &Range<usize>, a: ArrayView2<T>, place: Place<T>) -> Result<()> {
-        for (k, lane) in window.clone().zip((0..self.lanes.len()).cycle()) {
-            let slab = self.cut.slab(k);
-            let source = a.slice(s![.., slab.column..slab.columns().end.min(a.ncols())]);
-            self.lanes[lane].load(slab, source, place)?;
+    /// The first slab that has not gone to a device, if any.
+    fn next_arrival(&mut self) -> Option<Arrival<'a, T>> {
+        let (first, n) = (self.loaded * self.cut.width, self.a.ncols());
+        let slab = (first < n).then(|| self.cut.slab(self.loaded))?;
+        self.loaded += 1;
+        let source = self.a.slice_move(s![.., first..slab.columns().end.min(n)]);
+        Some(Arrival { slab, source, place: self.place })
+    }
+
+    /// Loads what the window before has left of this one.
+    fn load(&mut self, window: &Range<usize>) -> Result<()> {
+        while let Some(lane) = self.owner(self.loaded, window)
+            && let Some(arrival) = self.next_arrival()
+        {
+            self.lanes[lane].load(arrival)?;
         }
+        self.lanes.iter_mut().for_each(Lane::open_window);
         Ok(())
     }
 
@@ -164,10 +185,10 @@ impl<T: Real> Schedule<'_, T> {
     /// Copies slab `k` from its owner to the host, unless it is there.
     fn bring_home(&mut self, k: usize, owner: Option<usize>) -> Result<()> {
         let Some(owner) = owner.filter(|_| k == self.home) else { return Ok(()) };
-        let slab = self.cut.slab(k);
+        let (slab, successor) = (self.cut.slab(k), self.next_arrival());
         self.home += 1;
         let target = self.factors.slice_mut(s![.., slab.columns()]);
-        self.lanes[owner].download(target, &mut self.pivots[slab.pivots()])
+        self.lanes[owner].download(target, &mut self.pivots[slab.pivots()], successor)
     }
 
     /// Makes in each panel the swaps of the later ones.

@@ -112,9 +112,11 @@ pub(crate) fn side_by_side<J: Send, R: Send>(
     thread::scope(|scope| {
         let own = jobs.next();
         let helpers: Vec<_> = jobs.map(|job| scope.spawn(move || work(job))).collect();
-        let join = |helper: thread::ScopedJoinHandle<_>| {
-            helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
-        };
-        own.map(work).into_iter().chain(helpers.into_iter().map(join)).collect()
+        own.map(work).into_iter().chain(helpers.into_iter().map(joined)).collect()
     })
+}
+
+/// The result of `helper`, whose panic goes on in this thread.
+fn joined<R>(helper: thread::ScopedJoinHandle<R>) -> R {
+    helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
