@@ -70,7 +70,7 @@ impl Default for Tuning {
             look_ahead_row_bytes: 60_000,
             background_swap_columns: 8192,
             chain_blocks: 32,
-            least_mixed_order: 12000,
+            least_mixed_order: 16000,
             slab_columns: 512,
             band_bytes: 128 << 20,
             least_spread: 32,
