@@ -28,8 +28,8 @@ pub struct Tuning {
     pub look_ahead_elements: usize,
     /// The most bytes of each row that such an update covers. The rest are updated first.
     pub look_ahead_row_bytes: usize,
-    /// Once this many columns of L are done, their rows are swapped beside the next panel.
-    pub background_swap_columns: usize,
+    /// Once this many bytes of each row of L are done, they are swapped beside the next panel.
+    pub background_swap_bytes: usize,
     /// A solve with a factor takes one launch where a triangle needs no more blocks than this for
     /// each multiprocessor. One with more right-hand sides takes products.
     pub chain_blocks: usize,
@@ -67,8 +67,8 @@ impl Default for Tuning {
             panel_grid_blocks: usize::MAX,
             wide_block_rows: [5000, 10000, 16000, 24000],
             look_ahead_elements: 700 * 700,
-            look_ahead_row_bytes: 60_000,
-            background_swap_columns: 8192,
+            look_ahead_row_bytes: 72_000,
+            background_swap_bytes: 32 << 10,
             chain_blocks: 32,
             least_mixed_order: 16000,
             slab_columns: 512,

@@ -105,7 +105,8 @@ impl Schedule<'_> {
                 self.free = all;
             }
             // So many columns of L would hold up the next panel, and nothing waits for them.
-            let later = background.filter(|_| done >= main.device.tuning().background_swap_columns);
+            let is_long = done * size_of::<T>() >= main.device.tuning().background_swap_bytes;
+            let later = background.filter(|_| is_long);
             let (left, far_left) = left.split_columns(if later.is_some() { 0 } else { done });
             let swaps = Swaps { pivots: own, first: first + done, also: left };
             main.swap_and_solve(swaps, block.block(0, 0, steps, steps), Diagonal::Unit, right)?;

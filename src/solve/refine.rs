@@ -49,7 +49,11 @@ impl<T: Real> Refiner<'_, T> {
                 .collect();
             let worst = largest(errors.iter().copied());
             let (rate, left) = (worst / before, MOST_STEPS - steps);
-            let in_reach = worst * rate.powi(left as i32) <= self.most_useful_error;
+            // The first solve shrinks the last residual roughly as much as each step will.
+            let [residuals, _, sides] = sizes.each_ref().map(|columns| columns.last());
+            let first_rate = residuals.zip(sides).map_or(0.0, |(r, b)| r.largest / b.largest);
+            let expected = if steps == 0 { (first_rate / 2.0).min(1.0) } else { rate };
+            let in_reach = worst * expected.powi(left as i32) <= self.most_useful_error;
             let worth_a_step = worst > goal && rate <= 0.5 && left > 0 && in_reach;
             if !worth_a_step {
                 let last_length = sizes[1].last().map_or(0.0, |column| column.sum);

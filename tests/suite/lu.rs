@@ -48,7 +48,7 @@ fn paths() -> Vec<(&'static str, Tuning)> {
         ("nested blocks and look-ahead", Tuning { look_ahead_elements: 0, ..deep.clone() }),
         (
             "swaps in the background",
-            Tuning { look_ahead_elements: 9000, background_swap_columns: 40, ..deep },
+            Tuning { look_ahead_elements: 9000, background_swap_bytes: 320, ..deep },
         ),
     ]
 }
