@@ -1,10 +1,14 @@
 //! Members of order one and two, which padding to a panel would slow several times over.
 
-use super::triangle::{read_line, write_line};
+use super::{
+    Job, Verdict,
+    scaling::{is_balanced, key},
+    triangle::{read_line, write_line},
+};
 use crate::lu::pivot::{Candidate, Divisor};
 use cuda_std::prelude::*;
 
-/// The largest order that [`factor_least`] takes.
+/// The largest order that this module takes.
 pub const ORDER: usize = 2;
 
 /// The elements that a thread takes: one member of order two, or four of order one.
@@ -31,11 +35,58 @@ pub unsafe fn factor_least<T: Real>(n: u32, a: Global<T>, factors: Global<T>, pi
     if n == 1 {
         pivots.cast().write(index, 0u32);
     } else {
-        let swapped = Candidate::new(own[2], 1, 1).beats(Candidate::new(own[0], 0, 0));
-        let [u11, u12, a21, a22] = if swapped { [own[2], own[3], own[0], own[1]] } else { own };
-        let [l21] = Divisor::new(u11).multipliers([a21]);
-        own = [u11, u12, l21, (-l21).mul_add(u12, a22)];
+        let swapped;
+        (own, swapped) = factor(own);
         pivots.cast().write(index, u16::from_le_bytes([swapped.into(), 1]));
     }
     write_line(factors, 0, 0, &own);
+}
+
+/// The packed factors of a member of order two, and whether its rows were swapped.
+#[inline]
+fn factor<T: Real>(a: [T; SHARE]) -> ([T; SHARE], bool) {
+    let swapped = Candidate::new(a[2], 1, 1).beats(Candidate::new(a[0], 0, 0));
+    let [u11, u12, a21, a22] = if swapped { [a[2], a[3], a[0], a[1]] } else { a };
+    let [l21] = Divisor::new(u11).multipliers([a21]);
+    ([u11, u12, l21, (-l21).mul_add(u12, a22)], swapped)
+}
+
+/// Inverts member [`thread::grid_rank`] in each lane of the warp, if all of those need no scaling
+/// and are far from singular. Otherwise it writes nothing and returns false. The arithmetic is that
+/// of the general way, so no answer depends on its neighbours.
+#[inline]
+pub(super) fn invert<T: Real>(job: Job, a: Global<T>, x: Global<T>, verdicts: Global<u8>) -> bool {
+    let (member, len) = (thread::grid_rank(), (job.n * job.n) as usize);
+    let exists = member < verdicts.len();
+    let elements = |all: Global<T>| all.part(member * len, len).matrix(1, len, len);
+    // A member of order one stands twice on a diagonal.
+    let mut own = [T::ONE, T::ZERO, T::ZERO, T::ONE];
+    match len {
+        _ if !exists => {}
+        1 => [own[0], own[3]] = [a.read(member); 2],
+        _ => read_line(elements(a), 0, 0, &mut own),
+    }
+
+    let ([u11, u12, l21, u22], swapped) = factor(own);
+    let solve = |b1: T, b2: T| {
+        let x2 = Divisor::new(u22).divide_normal((-l21).mul_add(b1, b2));
+        [Divisor::new(u11).divide_normal((-u12).mul_add(x2, b1)), x2]
+    };
+    let columns = [solve(T::ONE, T::ZERO), solve(T::ZERO, T::ONE)];
+    let [[x11, x21], [x12, x22]] = if swapped { [columns[1], columns[0]] } else { columns };
+    let inverse = [x11, x12, x21, x22];
+
+    let [k11, k12, k21, k22] = own.map(key);
+    let least = k11.max(k12).min(k21.max(k22)).min(k11.max(k21)).min(k12.max(k22));
+    let size = |m: [T; SHARE]| m[0].abs() + m[1].abs() + m[2].abs() + m[3].abs();
+    let plain = is_balanced::<T>(job, least, k11.max(k12).max(k21.max(k22)))
+        & (size(own) * size(inverse) * T::EPSILON < T::ONE);
+    if warp::ballot(!plain) != 0 {
+        return false;
+    }
+    if exists {
+        verdicts.write(member, Verdict::Solved as u8);
+        if len == 1 { x.write(member, x11) } else { write_line(elements(x), 0, 0, &inverse) }
+    }
+    true
 }

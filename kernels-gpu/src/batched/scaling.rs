@@ -150,12 +150,18 @@ fn measure<T: Real>(team: impl Team, job: Job, a: Matrix<T, impl Space>) -> (Sur
     let own = [columns[0], rows[0], rows[1], rows[2].max(columns[2])];
     let [one_norm, infinity_norm, most, complement] = team.reduce(1, own, u32::max);
 
-    let (order, least) = (key(T::MIN_POSITIVE), !complement);
-    let [floor, ceiling] = job.matrix_exponents;
-    let balanced = (most / order <= least / order + job.spread)
+    let survey = Survey { one_norm, infinity_norm, finite: is_finite::<T>(most), scaled: false };
+    (survey, is_balanced::<T>(job, !complement, most))
+}
+
+/// Whether a member needs no scaling, where the largest elements of its rows and columns have keys
+/// from `least` to `most`.
+#[inline]
+pub fn is_balanced<T: Real>(job: Job, least: u32, most: u32) -> bool {
+    let (order, [floor, ceiling]) = (key(T::MIN_POSITIVE), job.matrix_exponents);
+    (most / order <= least / order + job.spread)
         & (least >= key_of_power::<T>(floor))
-        & (most < key_of_power::<T>(ceiling + 1));
-    (Survey { one_norm, infinity_norm, finite: is_finite::<T>(most), scaled: false }, balanced)
+        & (most < key_of_power::<T>(ceiling + 1))
 }
 
 /// Brings the largest element of each of `n` rows, and then of each column, to between one and two.

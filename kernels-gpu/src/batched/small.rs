@@ -3,9 +3,10 @@
 //! A warp takes a member for each of its teams, and never waits for another warp.
 
 use super::{
-    Job,
+    Job, Task,
     answer::{Factored, Ledger, stack},
     eliminate::eliminate,
+    least,
     panel::{MOST_ROWS, Tags},
     scaling::{Shifts, prepare},
     shelf::{Quotient, Shelf, Spacing},
@@ -204,7 +205,7 @@ pub unsafe fn factor_small<T: Real, H: Tier, const WIDTH: usize, const SIDE: u32
 ///
 /// # Safety
 /// As for [`factor_small`], with a member for each verdict. `undecided` is empty only if the job
-/// allows any growth.
+/// allows any growth. `a` and `x` are aligned to 16 bytes.
 #[kernel(
     threads = THREADS,
     resident = if WIDTH == TINY { 5 } else { 3 },
@@ -222,6 +223,13 @@ pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
     verdicts: Global<u8>,
     undecided: Global<u32>,
 ) {
+    if WIDTH == TINY
+        && job.task == Task::INVERT
+        && job.n as usize <= least::ORDER
+        && least::invert(job, a, x, verdicts)
+    {
+        return;
+    }
     let job =
         if WIDTH == TINY { Job { chunks: 1, most_growth: f64::INFINITY, ..job } } else { job };
     let layout = Layout::new::<T>(job.n, WIDTH, lanes, job.chunks);

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
             finds_determinants_of_any_size,
             judges_as_the_single_solve<f32, f64>,
             answers_whatever_the_neighbours<f32, f64>,
+            inverts_the_least_orders_whatever_the_neighbours<f32, f64>,
             hands_growth_to_the_single_solve,
             keeps_doubtful_answers_on_request,
         ],
@@ -164,6 +165,22 @@ fn answers_whatever_the_neighbours<T: Real>(gpu: &Device) -> Outcome {
         for k in [0, 2, 4] {
             let lonely = gpu.solve_batch(&a.slice(s![k..=k, .., ..]), &b.slice(s![k..=k, ..]))?;
             assert_eq!(lonely.all()?.row(0), x.row(k), "order {n}, member {k}");
+        }
+    }
+    Ok(())
+}
+
+/// A warp of plain members takes a shorter way than one with an odd member among them.
+fn inverts_the_least_orders_whatever_the_neighbours<T: Real>(gpu: &Device) -> Outcome {
+    for n in [1, 2] {
+        let plain = uniform::<T, _>((50, n, n), 3);
+        let expected = gpu.inv_batch(&plain)?.all()?;
+        for (first, status) in [(0.0, Singular), (f64::NAN, NotFinite), (1e-30, Solved)] {
+            let mut a = plain.clone();
+            a.slice_mut(s![0, 0, ..]).mapv_inplace(|x| x * T::from_f64(first));
+            let (inverses, statuses) = gpu.inv_batch(&a)?.into_parts()?;
+            assert_eq!(statuses[..2], [status, Solved], "order {n}");
+            assert_eq!(inverses.slice(s![1.., .., ..]), expected.slice(s![1.., .., ..]));
         }
     }
     Ok(())
