@@ -2,14 +2,18 @@
 
 use super::{
     Job, Verdict,
-    scaling::{is_balanced, key},
+    scaling::{is_balanced, key, size_of_key},
     triangle::{read_line, write_line},
 };
 use crate::lu::pivot::{Candidate, Divisor};
+use core::array::from_fn;
 use cuda_std::prelude::*;
 
 /// The largest order that this module takes.
 pub const ORDER: usize = 2;
+
+/// A condition number below this, over epsilon, is far from singular however the columns are scaled.
+const MARGIN: f64 = 0.125;
 
 /// The elements that a thread takes: one member of order two, or four of order one.
 pub const SHARE: usize = ORDER * ORDER;
@@ -51,8 +55,8 @@ fn factor<T: Real>(a: [T; SHARE]) -> ([T; SHARE], bool) {
     ([u11, u12, l21, (-l21).mul_add(u12, a22)], swapped)
 }
 
-/// Inverts member [`thread::grid_rank`] in each lane of the warp, if all of those need no scaling
-/// and are far from singular. Otherwise it writes nothing and returns false. The arithmetic is that
+/// Inverts member [`thread::grid_rank`] in each lane of the warp, if all of those are of moderate
+/// size and far from singular. Otherwise it writes nothing and returns false. The arithmetic is that
 /// of the general way, so no answer depends on its neighbours.
 #[inline]
 pub(super) fn invert<T: Real>(job: Job, a: Global<T>, x: Global<T>, verdicts: Global<u8>) -> bool {
@@ -67,7 +71,16 @@ pub(super) fn invert<T: Real>(job: Job, a: Global<T>, x: Global<T>, verdicts: Gl
         _ => read_line(elements(a), 0, 0, &mut own),
     }
 
-    let ([u11, u12, l21, u22], swapped) = factor(own);
+    let [k11, k12, k21, k22] = own.map(key);
+    let rows = [k11.max(k12), k21.max(k22)];
+    let least = rows[0].min(rows[1]).min(k11.max(k21)).min(k12.max(k22));
+    let [balanced, in_range] = [job.spread, u16::MAX.into()]
+        .map(|spread| is_balanced::<T>(Job { spread, ..job }, least, rows[0].max(rows[1])));
+    // Scaling the columns as well would change no digit.
+    let scales = rows.map(|row| if balanced { T::ONE } else { inverse_power(row) });
+    let scaled = from_fn(|e| own[e] * scales[e / 2]);
+
+    let ([u11, u12, l21, u22], swapped) = factor(scaled);
     let solve = |b1: T, b2: T| {
         let x2 = Divisor::new(u22).divide_normal((-l21).mul_add(b1, b2));
         [Divisor::new(u11).divide_normal((-u12).mul_add(x2, b1)), x2]
@@ -76,17 +89,22 @@ pub(super) fn invert<T: Real>(job: Job, a: Global<T>, x: Global<T>, verdicts: Gl
     let [[x11, x21], [x12, x22]] = if swapped { [columns[1], columns[0]] } else { columns };
     let inverse = [x11, x12, x21, x22];
 
-    let [k11, k12, k21, k22] = own.map(key);
-    let least = k11.max(k12).min(k21.max(k22)).min(k11.max(k21)).min(k12.max(k22));
     let size = |m: [T; SHARE]| m[0].abs() + m[1].abs() + m[2].abs() + m[3].abs();
-    let plain = is_balanced::<T>(job, least, k11.max(k12).max(k21.max(k22)))
-        & (size(own) * size(inverse) * T::EPSILON < T::ONE);
+    let plain = in_range & (size(scaled) * size(inverse) * T::EPSILON < T::from_f64(MARGIN));
     if warp::ballot(!plain) != 0 {
         return false;
     }
     if exists {
         verdicts.write(member, Verdict::Solved as u8);
-        if len == 1 { x.write(member, x11) } else { write_line(elements(x), 0, 0, &inverse) }
+        let inverse: [T; SHARE] = from_fn(|e| inverse[e] * scales[e % 2]);
+        if len == 1 { x.write(member, inverse[0]) } else { write_line(elements(x), 0, 0, &inverse) }
     }
     true
+}
+
+/// The power of two that takes a normal number with this key to between one and two.
+#[inline]
+fn inverse_power<T: Real>(size: u32) -> T {
+    let power = size - size % key(T::MIN_POSITIVE);
+    T::from_f64(size_of_key::<T>((2 * key(T::ONE)).wrapping_sub(power)))
 }

@@ -173,7 +173,7 @@ fn answers_whatever_the_neighbours<T: Real>(gpu: &Device) -> Outcome {
 /// A warp of plain members takes a shorter way than one with an odd member among them.
 fn inverts_the_least_orders_whatever_the_neighbours<T: Real>(gpu: &Device) -> Outcome {
     for n in [1, 2] {
-        let plain = uniform::<T, _>((50, n, n), 3);
+        let plain = uniform::<T, _>((50, n, n), 3).mapv(|x| x * x * x);
         let expected = gpu.inv_batch(&plain)?.all()?;
         for (first, status) in [(0.0, Singular), (f64::NAN, NotFinite), (1e-30, Solved)] {
             let mut a = plain.clone();
