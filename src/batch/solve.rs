@@ -175,6 +175,9 @@ impl Device {
 
     fn determinants<T: Real>(&self, a: &DeviceArray<T, Ix3>) -> Result<Batch<Vec<Determinant>>> {
         let (queue, count, n) = (self.queue(), a.shape()[0], a.shape()[1]);
+        if n == 0 {
+            return self.judged(vec![Determinant::new(1.0); count], vec![Status::Solved; count]);
+        }
         let (answers, statuses) = if self.takes_members(count, n, 0) {
             let pairs = queue.stream.allocate(count)?;
             let arrays = Arrays { determinants: pairs.as_slice(), ..Arrays::of(a) };
