@@ -105,6 +105,15 @@ impl Queue<'_> {
     ) -> Result<Buffer<u8>> {
         let count = a.len() / n.max(1).pow(2);
         let mut pivots = self.stream.allocate(count * n)?;
+        if count == 0 {
+            return Ok(pivots);
+        }
+        if n <= least::ORDER {
+            let grid = Grid::cover(a.len().div_ceil(least::SHARE));
+            // SAFETY: the grid covers `a`, and the outputs are new.
+            unsafe { self.launch(factor_least::<T>(), grid, (n as u32, a, factors, &mut pivots))? };
+            return Ok(pivots);
+        }
         let kernel = match (self.device.tier(), n.next_multiple_of(PANEL)) {
             _ if tiny => factor_small::<T, Hopper, TINY, { TINY as u32 }>(),
             (Level::Hopper, 8) => factor_small::<T, Hopper, PANEL, 8>(),
@@ -113,20 +122,7 @@ impl Queue<'_> {
             _ => with_tier!(self.device, H => factor_small::<T, H, PANEL, 0>()),
         };
         // SAFETY: the plan meets the kernel's needs, and the outputs are new.
-        match n {
-            _ if count == 0 => {}
-            ..=least::ORDER => unsafe {
-                let arguments = (n as u32, a, factors, &mut pivots);
-                self.launch(
-                    factor_least::<T>(),
-                    Grid::cover(a.len().div_ceil(least::SHARE)),
-                    arguments,
-                )?
-            },
-            _ => unsafe {
-                self.launch(kernel, grid, (n as u32, lanes, count, a, factors, &mut pivots))?
-            },
-        }
+        unsafe { self.launch(kernel, grid, (n as u32, lanes, count, a, factors, &mut pivots))? };
         Ok(pivots)
     }
 

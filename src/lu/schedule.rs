@@ -163,7 +163,7 @@ impl Schedule<'_> {
     fn block<T: Real>(&mut self, a: MatrixView<T>, pivots: Slice<u32>, first: usize) -> Result<()> {
         let widest = self.main.device.tuning().panel_width();
         let narrower = match pivots.len() {
-            steps if steps > widest => (steps / 4).max(1).next_multiple_of(widest),
+            steps if steps > widest => (steps / 4).next_multiple_of(widest),
             _ if self.panels.in_registers(a, pivots, first)? => return Ok(()),
             steps if steps > NARROW => (steps / 4).next_multiple_of(NARROW),
             _ => return self.panels.by_columns(a, pivots, first),

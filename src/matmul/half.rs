@@ -78,7 +78,7 @@ impl Queue<'_> {
         };
         let multiprocessors = self.device.properties().multiprocessors;
         let attempt = |workspace| {
-            let means = Means { multiprocessors, workspace, maps: true };
+            let means = Means { multiprocessors, workspace };
             let (_, schedule) = HALF.schedule::<Bf16>(
                 &self.device.tuning().product,
                 product.shape(),

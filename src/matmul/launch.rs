@@ -42,7 +42,7 @@ impl Queue<'_> {
         beta: T,
         c: MatrixView<T>,
     ) -> Result<()> {
-        let means = Means { multiprocessors: multiprocessors.max(1), workspace: true, maps: false };
+        let means = Means { multiprocessors: multiprocessors.max(1), workspace: true };
         self.multiply(Product::new([alpha, beta], [a, b, c]), means)?;
         self.advance(a.rows(), a.columns(), b.columns())
     }
@@ -67,11 +67,7 @@ impl Queue<'_> {
                 Method::Tiled(times_vector::<T>()),
                 plan_vector(product.shape(), product.a.is_row_major(), means),
             ),
-            _ => plan::<T>(
-                self.device,
-                product.shape(),
-                Means { maps: product.can_be_mapped(), ..means },
-            ),
+            _ => plan(self.device, product, means),
         };
         if matches!(method, Method::Split)
             && packed_len(all_pieces(product.shape())) * size_of::<Bf16>()

@@ -1,5 +1,6 @@
 //! Choosing a kernel and a schedule, by an estimate of their time.
 
+use super::product::Product;
 use crate::{Device, Real, queue::with_tier};
 use cuda_std::{Matrix, Tier};
 use ferrowarp_host::{Grid, Kernel};
@@ -125,21 +126,19 @@ pub(super) struct Means {
     pub multiprocessors: usize,
     /// Whether it may allocate memory.
     pub workspace: bool,
-    /// Whether its matrices suit tensor maps.
-    pub maps: bool,
 }
 
-/// The fastest way to make a product of this shape.
+/// The fastest way to make `product`.
 pub(super) fn plan<T: Real>(
     device: &Device,
-    shape: [usize; 3],
+    product: Product<T>,
     means: Means,
 ) -> (Method<T>, Schedule) {
-    let tuning = &device.tuning().product;
+    let (tuning, shape) = (&device.tuning().product, product.shape());
     let mut methods = with_tier!(device, H => methods::<T, H>());
     methods.retain(|(method, _)| match method {
         Method::Split => means.workspace,
-        Method::Mapped => means.maps && means.multiprocessors >= CLUSTER,
+        Method::Mapped => product.can_be_mapped() && means.multiprocessors >= CLUSTER,
         _ => true,
     });
     if let Some(index) = tuning.kernel {
