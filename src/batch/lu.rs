@@ -16,7 +16,7 @@ use ferrowarp_kernels::batched::{
     self as kernels, Part,
     large::{self, factor_large},
     least::{self, factor_least},
-    small::{PANEL, TINY, factor_small},
+    small::{NARROW_PANEL, PANEL, TINY, factor_small},
 };
 use ndarray::{Array2, Dimension, Ix3};
 
@@ -98,7 +98,7 @@ impl Queue<'_> {
     /// Factors the members of `a` into `factors`, and returns their pivots.
     fn factor_small<T: Real>(
         self,
-        Small { tiny, lanes, grid, .. }: Small,
+        Small { width, side, lanes, grid, .. }: Small,
         n: usize,
         a: Slice<T>,
         factors: Slice<T>,
@@ -114,8 +114,9 @@ impl Queue<'_> {
             unsafe { self.launch(factor_least::<T>(), grid, (n as u32, a, factors, &mut pivots))? };
             return Ok(pivots);
         }
-        let kernel = match (self.device.tier(), n.next_multiple_of(PANEL)) {
-            _ if tiny => factor_small::<T, Hopper, TINY, { TINY as u32 }>(),
+        let kernel = match (self.device.tier(), side) {
+            (_, TINY) => factor_small::<T, Hopper, NARROW_PANEL, TINY>(),
+            _ if width == NARROW_PANEL => factor_small::<T, Hopper, NARROW_PANEL, 0>(),
             (Level::Hopper, 8) => factor_small::<T, Hopper, PANEL, 8>(),
             (Level::Hopper, 16) => factor_small::<T, Hopper, PANEL, 16>(),
             (Level::Hopper, 32) => factor_small::<T, Hopper, PANEL, 32>(),

@@ -4,7 +4,7 @@ use crate::{Device, Level, Real};
 use ferrowarp_host::Grid;
 use ferrowarp_kernels::batched::{
     LARGEST_ORDER, MOST_ROWS, large,
-    small::{self, Layout, PANEL, TINY},
+    small::{self, Layout, NARROW_PANEL, PANEL, TINY},
 };
 
 const WARP: usize = cuda_std::warp::SIZE;
@@ -20,6 +20,8 @@ const RESERVED_BYTES: usize = 1024;
 pub struct BatchTuning {
     /// Up to these orders, of `f32` and of `f64`, a member stays in shared memory. At most 128.
     pub small_orders: [usize; 2],
+    /// Up to this order, a member takes narrow panels if those pad it less.
+    pub narrow_order: usize,
     /// Up to this order a member goes to one block. At most 1024.
     pub large_order: usize,
     /// Up to this order a block works in wide strips, where they fit.
@@ -35,6 +37,7 @@ impl Default for BatchTuning {
     fn default() -> Self {
         Self {
             small_orders: [128, 96],
+            narrow_order: 36,
             large_order: LARGEST_ORDER,
             wide_strip_order: LARGEST_ORDER,
             few_elements: 1 << 15,
@@ -45,7 +48,9 @@ impl Default for BatchTuning {
 
 /// A launch of the kernels for small members.
 pub(super) struct Small {
-    pub tiny: bool,
+    /// The columns of a panel, and the order with its padding.
+    pub width: usize,
+    pub side: u32,
     pub lanes: u32,
     pub chunks: u32,
     pub grid: Grid,
@@ -57,14 +62,16 @@ impl Small {
         if n > device.tuning().batch.small_orders[usize::from(T::DOUBLE)].min(MOST_ROWS * WARP) {
             return None;
         }
-        let tiny = n <= TINY && device.tier() == Level::Hopper;
+        let pads_less = !n.next_multiple_of(NARROW_PANEL).is_multiple_of(PANEL);
+        let narrow =
+            pads_less && n <= device.tuning().batch.narrow_order && device.tier() == Level::Hopper;
+        let width = if narrow { NARROW_PANEL } else { PANEL };
+        let side = n.next_multiple_of(width) as u32;
         // A lane has a chunk of each row.
-        let across = n.next_multiple_of(PANEL) / T::CHUNK;
-        let lanes = if tiny { 1 } else { across.next_power_of_two().min(WARP) };
+        let across = side as usize / T::CHUNK;
+        let lanes = if side == TINY { 1 } else { across.next_power_of_two().min(WARP) };
         let most = device.properties().shared_memory;
-        let layout = |chunks: usize| {
-            Layout::new::<T>(n as u32, if tiny { TINY } else { PANEL }, lanes as u32, chunks as u32)
-        };
+        let layout = |chunks: usize| Layout::new::<T>(n as u32, width, lanes as u32, chunks as u32);
         let chunks =
             chunks::<T>(sides, lanes, |chunks| layout(chunks).shared_bytes::<T>(1) <= most)?;
         let (layout, room) = (layout(chunks), most + RESERVED_BYTES);
@@ -75,7 +82,7 @@ impl Small {
         let grid = Grid::blocks(count.div_ceil(warps * layout.members()))
             .threads(warps * WARP)
             .shared_bytes(layout.shared_bytes::<T>(warps));
-        Some(Self { tiny, lanes: lanes as u32, chunks: chunks as u32, grid })
+        Some(Self { width, side, lanes: lanes as u32, chunks: chunks as u32, grid })
     }
 }
 

@@ -20,7 +20,7 @@ use cuda_std::Hopper;
 use ferrowarp_host::{Buffer, Slice};
 use ferrowarp_kernels::batched::{
     Job, LARGEST_ORDER, Task, Verdict, large,
-    small::{PANEL, TINY, solve_small},
+    small::{NARROW_PANEL, PANEL, TINY, solve_small},
 };
 use ndarray::{Array1, Dimension, Ix1, Ix2, Ix3};
 use std::ops::{Range, RangeInclusive};
@@ -319,12 +319,13 @@ impl Queue<'_> {
         let (n, columns) =
             (job.n as usize, job.sides as usize + usize::from(job.task != Task::INVERT));
 
-        if let Some(Small { tiny, lanes, chunks, grid }) =
+        if let Some(Small { width, side, lanes, chunks, grid }) =
             Small::new::<T>(self.device, count, n, columns)
         {
-            let kernel = match tiny {
-                true => solve_small::<T, Hopper, TINY>(),
-                false => with_tier!(self.device, H => solve_small::<T, H, PANEL>()),
+            let kernel = match (width, side) {
+                (_, TINY) => solve_small::<T, Hopper, NARROW_PANEL, TINY>(),
+                (NARROW_PANEL, _) => solve_small::<T, Hopper, NARROW_PANEL, 0>(),
+                _ => with_tier!(self.device, H => solve_small::<T, H, PANEL, 0>()),
             };
             let (job, Arrays { a, b, x, determinants }) = (Job { chunks, ..job }, arrays);
             let arguments = (job, lanes, a, b, x, determinants, verdicts.as_slice(), undecided);

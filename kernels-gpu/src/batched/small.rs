@@ -17,11 +17,14 @@ use cuda_std::{Hopper, InShared, Portable, copy, prelude::*};
 /// The most threads in a block.
 pub const THREADS: usize = 128;
 
-/// The panel of the instances for orders up to this, in which a thread is a team.
-pub const TINY: usize = MOST_ROWS;
+/// The order up to which a thread is a team, in the instances that have it as their `SIDE`.
+pub const TINY: u32 = MOST_ROWS as u32;
 
-/// The panel of the other instances.
+/// The columns of a panel, to a multiple of which a member is padded.
 pub const PANEL: usize = 8;
+
+/// Those for a member that this pads less.
+pub const NARROW_PANEL: usize = 4;
 
 /// A warp asks the L2 cache for the members that lie so far beyond its own. Shared memory limits the
 /// warps, and those that wait for a load do no work.
@@ -48,10 +51,7 @@ impl Layout {
     /// right-hand sides; none for a factorisation alone.
     #[inline]
     pub fn new<T: Real>(n: u32, width: usize, lanes: u32, chunks: u32) -> Self {
-        let (lanes, side) = match width {
-            TINY => (1, TINY as u32),
-            _ => (lanes, n.next_multiple_of(width as u32)),
-        };
+        let side = n.next_multiple_of(width as u32);
         let rows = if chunks == 0 { 0 } else { side };
         Self {
             lanes,
@@ -60,6 +60,21 @@ impl Layout {
             sides: Spacing::new::<T>(rows, chunks * T::CHUNK as u32, lanes),
             tags: side | 1,
             shifts: 2 * rows,
+        }
+    }
+
+    /// [`Layout::new`], in constants unless `SIDE` is zero. A lane then has one chunk of a row, or
+    /// all of a tiny member.
+    #[inline]
+    fn of_instance<T: Real, const WIDTH: usize, const SIDE: u32>(
+        n: u32,
+        lanes: u32,
+        chunks: u32,
+    ) -> Self {
+        match SIDE {
+            0 => Self::new::<T>(n, WIDTH, lanes, chunks),
+            TINY => Self::new::<T>(SIDE, WIDTH, 1, chunks),
+            _ => Self::new::<T>(SIDE, WIDTH, SIDE / T::CHUNK as u32, chunks),
         }
     }
 
@@ -142,8 +157,8 @@ impl<T: Real, H: Tier> Bench<T, H> {
     fn factor<const WIDTH: usize, const SIDE: u32>(&self, n: u32) {
         let (team, own, n) = (self.team, self.team.index(), n.min(self.layout.side));
         let (a, tags) = (self.matrices.member(own), self.tags(own));
-        if const { WIDTH == TINY } {
-            eliminate::<T, WIDTH, TINY, TINY>(team, a, tags, 0..n, n, |_| {});
+        if const { SIDE == TINY } {
+            eliminate::<T, WIDTH, MOST_ROWS, MOST_ROWS>(team, a, tags, 0..n, n, |_| {});
         } else if const { SIDE > 0 && T::DOUBLE } {
             eliminate::<T, WIDTH, 2, 1>(team, a, tags, 0..n, n, |_| {});
         } else {
@@ -160,8 +175,8 @@ fn own_part<U: bytemuck::Pod>(arena: &mut shared::Arena, len: usize) -> Shared<U
 
 /// Factors each of the `count` matrices of order `n` in `a` into `factors`, with LAPACK's `pivots`.
 ///
-/// Unless `SIDE` is zero it is the padded order, and a lane has one chunk of a row. Addresses and
-/// shuffles are then constants, which lets the most common orders keep up with the memory.
+/// Unless `SIDE` is zero it is the padded order. Addresses and shuffles are then constants, which
+/// lets the most common orders keep up with the memory.
 ///
 /// # Safety
 /// The arrays hold as many members, without gaps, and are apart. A team of `lanes`, a power of
@@ -169,9 +184,14 @@ fn own_part<U: bytemuck::Pod>(arena: &mut shared::Arena, len: usize) -> Shared<U
 /// [`Layout::members`] begun, and the blocks have [`Layout::shared_bytes`].
 #[kernel(
     threads = THREADS,
-    resident = if WIDTH == TINY { 8 } else if T::DOUBLE && SIDE == 0 { 3 } else { 4 },
+    resident = match (SIDE, WIDTH, T::DOUBLE) {
+        (TINY, ..) => 8,
+        (0, NARROW_PANEL, false) => 6,
+        (0, PANEL, true) => 3,
+        _ => 4,
+    },
     tier = H,
-    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [4]),
+    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [0, 4]),
     instances(T = [f32, f64], H = [Hopper], WIDTH = [8], SIDE = [0, 8, 16, 32]),
     instances(T = [f32, f64], H = [Portable], WIDTH = [8], SIDE = [0]),
 )]
@@ -183,10 +203,7 @@ pub unsafe fn factor_small<T: Real, H: Tier, const WIDTH: usize, const SIDE: u32
     factors: Global<T>,
     pivots: Global<u8>,
 ) {
-    let layout = match SIDE {
-        0 => Layout::new::<T>(n, WIDTH, lanes, 0),
-        _ => Layout::new::<T>(SIDE, WIDTH, SIDE / T::CHUNK as u32, 0),
-    };
+    let layout = Layout::of_instance::<T, WIDTH, SIDE>(n, lanes, 0);
     let Some(bench) = Bench::<T, H>::load(layout, a, n, count) else { return };
     bench.factor::<WIDTH, SIDE>(n);
     bench.matrices.store(stack(factors, [n, n], bench.first, bench.members), n);
@@ -208,12 +225,12 @@ pub unsafe fn factor_small<T: Real, H: Tier, const WIDTH: usize, const SIDE: u32
 /// allows any growth. `a` and `x` are aligned to 16 bytes.
 #[kernel(
     threads = THREADS,
-    resident = if WIDTH == TINY { 5 } else { 3 },
+    resident = if SIDE == TINY { 5 } else if WIDTH == NARROW_PANEL { 4 } else { 3 },
     tier = H,
-    instances(T = [f32, f64], H = [Hopper], WIDTH = [4, 8]),
-    instances(T = [f32, f64], H = [Portable], WIDTH = [8]),
+    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [0, 4]),
+    instances(T = [f32, f64], H = [Portable, Hopper], WIDTH = [8], SIDE = [0]),
 )]
-pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
+pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize, const SIDE: u32>(
     job: Job,
     lanes: u32,
     a: Global<T>,
@@ -223,16 +240,15 @@ pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
     verdicts: Global<u8>,
     undecided: Global<u32>,
 ) {
-    if WIDTH == TINY
+    if SIDE == TINY
         && job.task == Task::INVERT
         && job.n as usize <= least::ORDER
         && least::invert(job, a, x, verdicts)
     {
         return;
     }
-    let job =
-        if WIDTH == TINY { Job { chunks: 1, most_growth: f64::INFINITY, ..job } } else { job };
-    let layout = Layout::new::<T>(job.n, WIDTH, lanes, job.chunks);
+    let job = if SIDE == TINY { Job { chunks: 1, most_growth: f64::INFINITY, ..job } } else { job };
+    let layout = Layout::of_instance::<T, WIDTH, SIDE>(job.n, lanes, job.chunks);
     let Some(bench) = Bench::<T, H>::load(layout, a, job.n, verdicts.len()) else { return };
     let (team, slot, shifts) = (bench.team, bench.team.index(), bench.shifts);
     let (member, lu, tags) = (bench.first + slot, bench.matrices.member(slot), bench.tags(slot));
@@ -243,7 +259,7 @@ pub unsafe fn solve_small<T: Real, H: Tier, const WIDTH: usize>(
     }
     let survey = prepare(team, job, lu, shifts);
     team.sync();
-    bench.factor::<WIDTH, 0>(job.n);
+    bench.factor::<WIDTH, SIDE>(job.n);
     let ledger = Ledger { b, x, determinants, verdicts, undecided };
     Factored::<T, _, _, WIDTH> { team, job, member, lu, tags, shifts, survey }.finish(
         ledger,

@@ -63,7 +63,7 @@ fn check<T: Real>(gpu: &Device, name: &str, count: usize, n: usize) -> Outcome {
 }
 
 fn is_right_at_every_order<T: Real>(gpu: &Device) -> Outcome {
-    let edges = vec![1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 66];
+    let edges = vec![1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 16, 17, 32, 33, 66];
     for n in simulated_or(gpu, edges, (1..=130).collect()) {
         // The last warp is never full.
         check::<T>(gpu, "default", simulated_or(gpu, 1 + 130 / n.max(4), 37), n)?;
