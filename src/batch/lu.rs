@@ -73,7 +73,7 @@ impl Device {
     fn factor_members<T: Real>(&self, a: &DeviceArray<T, Ix3>) -> Result<BatchLu<T>> {
         let (queue, count, n) = (self.queue(), a.shape()[0], a.shape()[1]);
         let small = Small::new::<T>(self, count, n, 0);
-        let side = if small.is_some() { n } else { n.next_multiple_of(large::ALIGNMENT) };
+        let side = if small.is_some() { n } else { plan::large_side(n) };
         let factors = queue.stream.allocate((side * side).saturating_mul(count))?;
         let (a, packed) = (a.buffer().as_slice(), factors.as_slice());
         let pivots = match small {
@@ -116,6 +116,8 @@ impl Queue<'_> {
         }
         let kernel = match (self.device.tier(), side) {
             (_, TINY) => factor_small::<T, Hopper, NARROW_PANEL, TINY>(),
+            (_, 12) => factor_small::<T, Hopper, NARROW_PANEL, 12>(),
+            (_, 20) => factor_small::<T, Hopper, NARROW_PANEL, 20>(),
             _ if width == NARROW_PANEL => factor_small::<T, Hopper, NARROW_PANEL, 0>(),
             (Level::Hopper, 8) => factor_small::<T, Hopper, PANEL, 8>(),
             (Level::Hopper, 16) => factor_small::<T, Hopper, PANEL, 16>(),
@@ -135,7 +137,7 @@ impl Queue<'_> {
         factors: Slice<T>,
         pivots: Slice<u32>,
     ) -> Result<()> {
-        let (count, side) = (pivots.len() / n, n.next_multiple_of(large::ALIGNMENT));
+        let (count, side) = (pivots.len() / n, plan::large_side(n));
         let Some(strip) = plan::strip::<T>(self.device, count, n) else {
             return self.factor_side_by_side(n, a, factors, pivots);
         };
@@ -159,7 +161,7 @@ impl Queue<'_> {
         factors: Slice<T>,
         pivots: Slice<u32>,
     ) -> Result<()> {
-        let (count, side) = (pivots.len() / n, n.next_multiple_of(large::ALIGNMENT));
+        let (count, side) = (pivots.len() / n, plan::large_side(n));
         if let Some(a) = a {
             for index in 0..count {
                 let padded = own(factors, side * side, index).matrix(side, side, side);

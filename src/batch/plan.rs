@@ -4,7 +4,7 @@ use crate::{Device, Level, Real};
 use ferrowarp_host::Grid;
 use ferrowarp_kernels::batched::{
     LARGEST_ORDER, MOST_ROWS, large,
-    small::{self, Layout, NARROW_PANEL, PANEL, TINY},
+    small::{self, Layout, NARROW_PANEL, PANEL},
 };
 
 const WARP: usize = cuda_std::warp::SIZE;
@@ -67,13 +67,12 @@ impl Small {
             pads_less && n <= device.tuning().batch.narrow_order && device.tier() == Level::Hopper;
         let width = if narrow { NARROW_PANEL } else { PANEL };
         let side = n.next_multiple_of(width) as u32;
-        // A lane has a chunk of each row.
-        let across = side as usize / T::CHUNK;
-        let lanes = if side == TINY { 1 } else { across.next_power_of_two().min(WARP) };
+        let lanes = small::team_size::<T>(side, sides);
         let most = device.properties().shared_memory;
-        let layout = |chunks: usize| Layout::new::<T>(n as u32, width, lanes as u32, chunks as u32);
-        let chunks =
-            chunks::<T>(sides, lanes, |chunks| layout(chunks).shared_bytes::<T>(1) <= most)?;
+        let layout = |chunks: usize| Layout::new::<T>(n as u32, width, lanes, chunks as u32);
+        let chunks = chunks::<T>(sides, lanes as usize, |chunks| {
+            layout(chunks).shared_bytes::<T>(1) <= most
+        })?;
         let (layout, room) = (layout(chunks), most + RESERVED_BYTES);
         let resident = |&warps: &usize| {
             (room / (layout.shared_bytes::<T>(warps) + RESERVED_BYTES) * warps).min(WARP)
@@ -82,7 +81,7 @@ impl Small {
         let grid = Grid::blocks(count.div_ceil(warps * layout.members()))
             .threads(warps * WARP)
             .shared_bytes(layout.shared_bytes::<T>(warps));
-        Some(Self { width, side, lanes: lanes as u32, chunks: chunks as u32, grid })
+        Some(Self { width, side, lanes, chunks: chunks as u32, grid })
     }
 }
 
@@ -96,6 +95,11 @@ pub(super) fn chunks<T: Real>(
     let first = if sides == 0 { 0 } else { wanted.next_power_of_two() };
     std::iter::successors(Some(first), |chunks| (*chunks > 1).then_some(chunks / 2))
         .find(|&chunks| fit(chunks))
+}
+
+/// The order of a large member with its padding.
+pub(super) fn large_side(n: usize) -> usize {
+    n.next_multiple_of(large::ALIGNMENT)
 }
 
 /// The grid in which a block takes each of `count` members of order `n`.

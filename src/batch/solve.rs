@@ -337,7 +337,7 @@ impl Queue<'_> {
                 chunks == 1 || bytes <= self.device.properties().shared_memory.min(1 << 18) / 2
             };
             let chunks = plan::chunks::<T>(columns, large::THREADS, fit).unwrap_or(1) as u32;
-            let together = WORKSPACE / (large::padded(job.n) as usize).pow(2);
+            let together = WORKSPACE / plan::large_side(n).pow(2);
             for first in (0..count).step_by(together) {
                 let members = first..count.min(first + together);
                 self.run_large(
@@ -373,7 +373,7 @@ impl Queue<'_> {
         let (determinants, verdicts) =
             (part(arrays.determinants, &members, total), verdicts.slice(members));
 
-        let factors = self.stream.allocate(count * (large::padded(job.n) as usize).pow(2))?;
+        let factors = self.stream.allocate(count * plan::large_side(n).pow(2))?;
         let (pivots, shifts) =
             (self.stream.allocate(count * n)?, self.stream.allocate(2 * count * n)?);
         let surveys = self.stream.allocate(count)?;

@@ -3,11 +3,12 @@
 use super::{
     Job, Verdict,
     scaling::{is_balanced, key, size_of_key},
+    small::LEAD_BYTES,
     triangle::{read_line, write_line},
 };
 use crate::lu::pivot::{Candidate, Divisor};
 use core::array::from_fn;
-use cuda_std::prelude::*;
+use cuda_std::{copy, prelude::*};
 
 /// The largest order that this module takes.
 pub const ORDER: usize = 2;
@@ -63,6 +64,10 @@ pub(super) fn invert<T: Real>(job: Job, a: Global<T>, x: Global<T>, verdicts: Gl
     let (member, len) = (thread::grid_rank(), (job.n * job.n) as usize);
     let exists = member < verdicts.len();
     let elements = |all: Global<T>| all.part(member * len, len).matrix(1, len, len);
+    let later = member * len + LEAD_BYTES / size_of::<T>();
+    if later < a.len() {
+        copy::prefetch(a.part(later, 1));
+    }
     // A member of order one stands twice on a diagonal.
     let mut own = [T::ONE, T::ZERO, T::ZERO, T::ONE];
     match len {

@@ -28,10 +28,24 @@ pub const NARROW_PANEL: usize = 4;
 
 /// A warp asks the L2 cache for the members that lie so far beyond its own. Shared memory limits the
 /// warps, and those that wait for a load do no work.
-const LEAD_BYTES: usize = 4 << 20;
+pub(super) const LEAD_BYTES: usize = 4 << 20;
 
 /// The bytes that one such request fetches.
 const LINE_BYTES: usize = 128;
+
+/// The lanes for a member whose padded order is `side`, with so many right-hand `sides`.
+pub const fn team_size<T: Real>(side: u32, sides: usize) -> u32 {
+    // A lane has a chunk of each row, unless that leaves a quarter of a small team idle or spreads
+    // a solve thinly. The team is then the smallest that holds the rows.
+    let chunks = side / T::CHUNK as u32;
+    let wide = chunks.next_power_of_two();
+    let idle = wide < warp::SIZE as u32 && 4 * chunks <= 3 * wide && sides <= T::CHUNK;
+    let thin = side == PANEL as u32 && sides > 0;
+    match side == TINY || idle || thin || wide > warp::SIZE as u32 {
+        true => side.div_ceil(MOST_ROWS as u32).next_power_of_two(),
+        false => wide,
+    }
+}
 
 /// How a warp holds its members.
 #[derive(Clone, Copy)]
@@ -63,8 +77,7 @@ impl Layout {
         }
     }
 
-    /// [`Layout::new`], in constants unless `SIDE` is zero. A lane then has one chunk of a row, or
-    /// all of a tiny member.
+    /// [`Layout::new`], in constants unless `SIDE` is zero.
     #[inline]
     fn of_instance<T: Real, const WIDTH: usize, const SIDE: u32>(
         n: u32,
@@ -73,8 +86,7 @@ impl Layout {
     ) -> Self {
         match SIDE {
             0 => Self::new::<T>(n, WIDTH, lanes, chunks),
-            TINY => Self::new::<T>(SIDE, WIDTH, 1, chunks),
-            _ => Self::new::<T>(SIDE, WIDTH, SIDE / T::CHUNK as u32, chunks),
+            _ => Self::new::<T>(SIDE, WIDTH, const { team_size::<T>(SIDE, 0) }, chunks),
         }
     }
 
@@ -159,6 +171,8 @@ impl<T: Real, H: Tier> Bench<T, H> {
         let (a, tags) = (self.matrices.member(own), self.tags(own));
         if const { SIDE == TINY } {
             eliminate::<T, WIDTH, MOST_ROWS, MOST_ROWS>(team, a, tags, 0..n, n, |_| {});
+        } else if const { !SIDE.is_multiple_of(PANEL as u32) } {
+            eliminate::<T, WIDTH, 3, 1>(team, a, tags, 0..n, n, |_| {});
         } else if const { SIDE > 0 && T::DOUBLE } {
             eliminate::<T, WIDTH, 2, 1>(team, a, tags, 0..n, n, |_| {});
         } else {
@@ -186,12 +200,12 @@ fn own_part<U: bytemuck::Pod>(arena: &mut shared::Arena, len: usize) -> Shared<U
     threads = THREADS,
     resident = match (SIDE, WIDTH, T::DOUBLE) {
         (TINY, ..) => 8,
-        (0, NARROW_PANEL, false) => 6,
+        (_, NARROW_PANEL, false) => 6,
         (0, PANEL, true) => 3,
         _ => 4,
     },
     tier = H,
-    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [0, 4]),
+    instances(T = [f32, f64], H = [Hopper], WIDTH = [4], SIDE = [0, 4, 12, 20]),
     instances(T = [f32, f64], H = [Hopper], WIDTH = [8], SIDE = [0, 8, 16, 32]),
     instances(T = [f32, f64], H = [Portable], WIDTH = [8], SIDE = [0]),
 )]
