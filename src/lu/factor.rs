@@ -1,10 +1,10 @@
 //! A factorisation, and the call that makes it.
 
-use super::parts::Summary;
+use super::{Place, parts::Summary};
 use crate::{
     Device, Error, Operand, Real, Result,
     operand::Resident,
-    spread::{self, Anywhere, Need, lu::Place},
+    spread::{self, Anywhere, Need},
 };
 use ferrowarp_host::{Buffer, MatrixView};
 use ndarray::{Array2, ArrayView2, Ix2, s};
@@ -46,16 +46,15 @@ impl Device {
     pub fn lu<T: Real, A: Operand<T, Ix2> + ?Sized>(&self, a: &A) -> Result<Lu<T>> {
         let (m, n) = (a.dimension()[0], a.dimension()[1]);
         self.admit_lu(m, n)?;
+        let copy: Place<T> = &|queue, part, _, to| queue.copy(part, to);
         let whole = || match a.on(self)? {
             Resident::Uploaded(a) if !a.is_column_major() && n.is_multiple_of(T::CHUNK) => {
-                Lu::in_buffer(self, None, a.into_buffer(), (m, n))
+                Lu::in_buffer::<T>(self, None, a.into_buffer(), (m, n))
             }
-            a => Lu::in_buffer(self, Some(a.matrix()), room(self, (m, n))?, (m, n)),
+            a => Lu::of_copy(self, a.matrix(), copy),
         };
         let need = Need::of::<T>(m as f64 * n as f64, n, [A::ON_HOST; 2]);
-        self.whole_or_in_parts(need, whole, || {
-            Lu::in_slabs(self, a.on_host()?.view(), &|queue, part, _, to| queue.copy(part, to))
-        })
+        self.whole_or_in_parts(need, whole, || Lu::in_slabs(self, a.on_host()?.view(), copy))
     }
 
     pub(crate) fn admit_lu(&self, m: usize, n: usize) -> Result<()> {
@@ -69,26 +68,25 @@ impl Device {
 }
 
 impl<T: Real> Lu<T> {
-    /// Factors the matrix that `fill` writes to a view, whose extra columns it sets to zero.
-    pub(crate) fn filled_by(
+    /// Factors what `place` makes of `source`.
+    pub(crate) fn of_copy<S: Real>(
         device: &Device,
-        (m, n): (usize, usize),
-        fill: impl FnOnce(MatrixView<T>) -> Result<()>,
+        source: MatrixView<S>,
+        place: Place<T, S>,
     ) -> Result<Self> {
-        let factors = room(device, (m, n))?;
-        fill(padded(&factors, (m, n)))?;
-        Self::in_buffer(device, None, factors, (m, n))
+        let shape = (source.rows(), source.columns());
+        Self::in_buffer(device, Some((source, place)), room(device, shape)?, shape)
     }
 
     /// Factors `source` in the room `factors`, or without one what lies there.
-    fn in_buffer(
+    fn in_buffer<S: Real>(
         device: &Device,
-        source: Option<MatrixView<T>>,
+        source: Option<(MatrixView<S>, Place<T, S>)>,
         factors: Buffer<T>,
         shape: (usize, usize),
     ) -> Result<Self> {
         let pivots = device.queue().stream.allocate(shape.0.min(shape.1))?;
-        device.queue().copy_and_factor(source, padded(&factors, shape), pivots.as_slice())?;
+        device.queue().place_and_factor(source, padded(&factors, shape), pivots.as_slice())?;
         Ok(Self::new(device, Factors::Device(factors), shape, pivots))
     }
 

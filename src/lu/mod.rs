@@ -12,4 +12,5 @@ mod triangle;
 pub(crate) use condition::probe;
 pub use determinant::Determinant;
 pub use factor::Lu;
+pub(crate) use schedule::Place;
 pub(crate) use triangle::{Diagonal, Swaps};

@@ -15,18 +15,22 @@ const LEAST_WORKSPACE: usize = 28 << 20;
 /// The blocks of the largest cluster.
 const CLUSTER_BLOCKS: f64 = 16.0;
 
+/// Writes columns of a matrix, from the given one on, to a target that may be wider.
+pub(crate) type Place<'a, T, S = T> =
+    &'a dyn Fn(Queue, MatrixView<S>, usize, MatrixView<T>) -> Result<()>;
+
 impl Queue<'_> {
     /// Factors `a`, which has aligned rows of whole chunks, in place by as many steps as `pivots`
     /// has room for.
     pub(crate) fn factor<T: Real>(self, a: MatrixView<T>, pivots: Slice<u32>) -> Result<()> {
-        self.copy_and_factor(None, a, pivots)
+        self.place_and_factor::<T, T>(None, a, pivots)
     }
 
-    /// [`Queue::factor`], after `a = source` if there is one. A large matrix is still being copied
-    /// while its first block is factored.
-    pub(super) fn copy_and_factor<T: Real>(
+    /// [`Queue::factor`], once a `source`, if there is one, is placed in `a`. That of a large
+    /// matrix goes on while its first block is factored.
+    pub(super) fn place_and_factor<T: Real, S: Real>(
         self,
-        source: Option<MatrixView<T>>,
+        source: Option<(MatrixView<S>, Place<T, S>)>,
         a: MatrixView<T>,
         pivots: Slice<u32>,
     ) -> Result<()> {
@@ -43,7 +47,7 @@ impl Queue<'_> {
         let free = device.properties().multiprocessors;
         let mut schedule = Schedule { main, panels: Panels::new(main, pivots.len()), free };
         let result = source
-            .map_or(Ok(None), |source| schedule.copy(source, a, width(a.rows()), background))
+            .map_or(Ok(None), |source| schedule.place(source, a, width(a.rows()), background))
             .and_then(|pending| schedule.blocked(a, pivots, 0, &width, Some(background), pending));
         if result.is_err() {
             // The matrix must outlive the work that is still queued.
@@ -61,23 +65,23 @@ struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    /// Copies the first `columns` on the main stream. The event, if any, says when the rest is there.
-    fn copy<T: Real>(
+    /// Places the first `columns` on the main stream. The event, if any, says when the rest is there.
+    fn place<T: Real, S: Real>(
         &self,
-        source: MatrixView<T>,
+        (source, place): (MatrixView<S>, Place<T, S>),
         a: MatrixView<T>,
         columns: usize,
         background: Queue,
     ) -> Result<Option<Event>> {
         if !self.looks_ahead(source) || source.columns() <= columns {
-            return self.main.copy(source, a).map(|()| None);
+            return place(self.main, source, 0, a).map(|()| None);
         }
         let ((source, source_rest), (a, rest)) =
             (source.split_columns(columns), a.split_columns(columns));
-        self.main.copy(source, a)?;
+        place(self.main, source, 0, a)?;
         background.stream.follow(self.main.stream)?;
         // SAFETY: the main stream touches only the first columns until it has waited for this.
-        unsafe { background.copy(source_rest.unordered(), rest.unordered())? };
+        unsafe { place(background, source_rest.unordered(), columns, rest.unordered())? };
         Ok(Some(background.stream.record()?))
     }
 

@@ -5,7 +5,7 @@ use super::{
     product::Product,
 };
 use crate::{Error, Real, Result, queue::Queue};
-use cuda_std::hopper::{Bf16, Element};
+use cuda_std::hopper::{Bf16, Element, F16, Half};
 use ferrowarp_host::{Grid, MatrixView};
 use ferrowarp_kernels::matmul::{
     Schedule,
@@ -69,9 +69,10 @@ impl Queue<'_> {
             ),
             _ => plan(self.device, product, means),
         };
+        let tuning = &self.device.tuning().product;
+        let packed_len = if tuning.rough { packed_len::<F16> } else { packed_len::<Bf16> };
         if matches!(method, Method::Split)
-            && packed_len(all_pieces(product.shape())) * size_of::<Bf16>()
-                > self.device.tuning().product.workspace
+            && packed_len(all_pieces(product.shape())) * size_of::<Bf16>() > tuning.workspace
             && let Some(halves) = product.halves(3)
         {
             return halves.into_iter().try_for_each(|half| self.multiply(half, means));
@@ -95,7 +96,9 @@ impl Queue<'_> {
                 partials.map(MatrixView::cast),
             ),
             Method::Split => {
-                self.split(blocks, product.cast(), schedule, partials.map(MatrixView::cast))
+                let split =
+                    if tuning.rough { Self::split::<F16, 6> } else { Self::split::<Bf16, 4> };
+                split(self, blocks, product.cast(), schedule, partials.map(MatrixView::cast))
             }
         });
         match means.workspace && lacks_memory(&outcome) {
@@ -144,8 +147,8 @@ impl Queue<'_> {
         unsafe { self.launch(matmul_mapped(), grid, (factors, a, b, c, schedule, partials)) }
     }
 
-    /// Queues both the split kernel and its stand-in. The packing decides which of them works.
-    fn split(
+    /// Queues the split kernel, and for exact parts its stand-in. The packing decides which works.
+    fn split<T: Half, const STAGES: usize>(
         self,
         blocks: usize,
         product: Product<f32>,
@@ -153,15 +156,18 @@ impl Queue<'_> {
         partials: Option<MatrixView<f32>>,
     ) -> Result<()> {
         let (Product { factors, a, b, c }, pieces) = (product, all_pieces(product.shape()));
-        let packed = self.stream.allocate(packed_len(pieces))?;
+        let packed = self.stream.allocate(packed_len::<T>(pieces))?;
         let packed = packed.as_slice();
         unsafe {
-            self.launch(pack(), Grid::blocks(pieces), (a, b, packed))?;
+            self.launch(pack::<T>(), Grid::blocks(pieces), (a, b, packed))?;
             let arguments = (factors, packed, a.columns(), c, schedule, partials);
-            self.launch(matmul_split(), Grid::blocks(blocks), arguments)?;
-            let arguments = (factors, a, b, c, schedule, partials, packed);
-            self.launch(matmul_refused(), Grid::blocks(2 * blocks), arguments)
+            self.launch(matmul_split::<T, STAGES>(), Grid::blocks(blocks), arguments)?;
+            if T::BRAIN {
+                let arguments = (factors, a, b, c, schedule, partials, packed.cast());
+                self.launch(matmul_refused(), Grid::blocks(2 * blocks), arguments)?;
+            }
         }
+        Ok(())
     }
 }
 

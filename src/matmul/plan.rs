@@ -20,11 +20,15 @@ pub struct ProductTuning {
     pub kernel: Option<usize>,
     /// Cuts the last tiles into this many slices along k, as far as the depth allows.
     pub slices: Option<usize>,
+    /// Lets `f32` products on Hopper take two `f16` parts of each number in place of three `bf16`
+    /// ones. They are faster but no longer exact anywhere, and an element's error is relative to
+    /// the largest near it, so this is for work that refinement follows.
+    pub rough: bool,
 }
 
 impl Default for ProductTuning {
     fn default() -> Self {
-        Self { workspace: 1 << 30, kernel: None, slices: None }
+        Self { workspace: 1 << 30, kernel: None, slices: None, rough: false }
     }
 }
 
@@ -63,6 +67,7 @@ pub(super) struct Speed {
 
 const SPLIT: Speed =
     Speed { tile: [TILE; 2], resident: 1, cluster: 1, rates: [585.0; 2], overhead: 2.5 };
+const ROUGH_SPLIT: Speed = Speed { rates: [1000.0; 2], ..SPLIT };
 const MAPPED: Speed = Speed {
     tile: [CLUSTER * TILE, TILE],
     resident: 1,
@@ -93,7 +98,7 @@ fn double<T, const ROWS: usize>(rate: f64, overhead: f64) -> (Method<T>, Speed) 
     (Method::Double(matmul_double::<ROWS>()), speed)
 }
 
-fn methods<T: Real, H: Tier>() -> Vec<(Method<T>, Speed)> {
+fn methods<T: Real, H: Tier>(rough: bool) -> Vec<(Method<T>, Speed)> {
     match (H::HOPPER, T::DOUBLE) {
         (true, true) => vec![
             (Method::Mapped, MAPPED),
@@ -103,7 +108,7 @@ fn methods<T: Real, H: Tier>() -> Vec<(Method<T>, Speed)> {
             tiled::<T, H, 16, 8>([81.0, 106.0], 1.7),
         ],
         (true, false) => vec![
-            (Method::Split, SPLIT),
+            (Method::Split, if rough { ROUGH_SPLIT } else { SPLIT }),
             tiled::<T, H, 64, 64>([131.0, 171.0], 3.9),
             tiled::<T, H, 32, 32>([98.0, 138.0], 2.3),
             tiled::<T, H, 64, 32>([95.0, 134.0], 2.5),
@@ -135,7 +140,7 @@ pub(super) fn plan<T: Real>(
     means: Means,
 ) -> (Method<T>, Schedule) {
     let (tuning, shape) = (&device.tuning().product, product.shape());
-    let mut methods = with_tier!(device, H => methods::<T, H>());
+    let mut methods = with_tier!(device, H => methods::<T, H>(tuning.rough));
     methods.retain(|(method, _)| match method {
         Method::Split => means.workspace,
         Method::Mapped => product.can_be_mapped() && means.multiprocessors >= CLUSTER,

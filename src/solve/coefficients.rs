@@ -72,13 +72,12 @@ impl<'a, T: Real> Coefficients<'a, T> {
         if let Some(lu) = self.factors.get() {
             return Ok(lu);
         }
-        let (device, n) = (queue.device, self.order());
         let place = |queue: Queue, part: MatrixView<T>, column, target: MatrixView<T>| {
             self.place(queue, part, [0, column], target)
         };
         let lu = match self.stored {
-            Anywhere::Device(a) => Lu::filled_by(device, (n, n), |to| place(queue, a, 0, to)),
-            Anywhere::Host(a) => Lu::in_slabs(device, a, &place),
+            Anywhere::Device(a) => Lu::of_copy(queue.device, a, &place),
+            Anywhere::Host(a) => Lu::in_slabs(queue.device, a, &place),
         }?;
         Ok(self.factors.get_or_init(|| lu))
     }

@@ -10,7 +10,10 @@ use ndarray::Ix2;
 
 /// Each step at least halves the error, so these many take an `f32` solution to `f64` accuracy
 /// wherever that is faster than starting again.
-const MOST_STEPS: usize = 12;
+const PLANNED_STEPS: usize = 12;
+
+/// Once the first two rates have promised success, going on costs less than starting again.
+const MOST_STEPS: usize = 2 * PLANNED_STEPS;
 
 /// Multiplies by an approximate inverse of the matrix.
 pub(super) type Substitution<'a, T> = &'a dyn Fn(MatrixView<T>, Ix2) -> Result<DeviceArray<T, Ix2>>;
@@ -48,7 +51,8 @@ impl<T: Real> Refiner<'_, T> {
                 .map(|side| self.backward_error(sizes.each_ref().map(|columns| columns[side])))
                 .collect();
             let worst = largest(errors.iter().copied());
-            let (rate, left) = (worst / before, MOST_STEPS - steps);
+            let allowed = if steps < 2 { PLANNED_STEPS } else { MOST_STEPS };
+            let (rate, left) = (worst / before, allowed - steps);
             // The first solve shrinks the last residual roughly as much as each step will.
             let [residuals, _, sides] = sizes.each_ref().map(|columns| columns.last());
             let first_rate = residuals.zip(sides).map_or(0.0, |(r, b)| r.largest / b.largest);

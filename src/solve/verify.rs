@@ -51,7 +51,10 @@ pub(super) fn solve<T: Real>(
         && has_room_for_probe(queue, b)
         && let Some(matrix) = a.on_device()
     {
-        let lu = Lu::filled_by(device, (n, n), |factors| queue.narrow(matrix, factors))?;
+        let mut tuning = device.tuning().clone();
+        tuning.product.rough = true;
+        let rough = device.clone().with_tuning(tuning);
+        let lu = Lu::<f32>::of_copy(&rough, matrix, &|queue, part, _, to| queue.narrow(part, to))?;
         let substitute: Substitution<T> = &|b, shape| lu.substitute_few(b, shape, false);
         let converged =
             |report: &Report| report.doubt.is_none() && report.rcond >= LEAST_MIXED_RCOND;

@@ -4,14 +4,10 @@
 //! one in each direction moves panels, and one brings the next window. The buffers order their own
 //! uses among these, but for the outgoing copies, which read a panel while the updates do.
 
-use super::{
-    feed::Feed,
-    joined,
-    lu::{Place, Slab},
-};
+use super::{feed::Feed, joined, lu::Slab};
 use crate::{
     Device, Real, Result,
-    lu::{Diagonal, Swaps},
+    lu::{Diagonal, Place, Swaps},
     queue::Queue,
     transfer,
 };

@@ -12,14 +12,11 @@ use super::{
     lane::{Arrival, Lane},
     side_by_side,
 };
-use crate::{Device, Real, Result, queue::Queue, transfer};
-use ferrowarp_host::{MatrixView, copying_threads};
+use crate::{Device, Real, Result, lu::Place, transfer};
+use ferrowarp_host::copying_threads;
 use ferrowarp_kernels::lu::MAILBOX_WORDS;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
 use std::{mem, ops::Range, sync::Mutex};
-
-/// Writes columns of the matrix, from the given one on, to a target that may be wider.
-pub(crate) type Place<'a, T> = &'a dyn Fn(Queue, MatrixView<T>, usize, MatrixView<T>) -> Result<()>;
 
 /// L and U by rows that are padded to whole chunks, and LAPACK's pivots.
 pub(crate) fn factor<T: Real>(

@@ -5,7 +5,7 @@ use crate::{
     harness::{Outcome, Test, private, simulated_or},
     oracle::{self, distance, solve_residual},
 };
-use ferrowarp::{Device, Error, Real, Trust, Tuning};
+use ferrowarp::{Device, Error, ProductTuning, Real, Trust, Tuning};
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
 
 pub fn tests() -> Vec<Test> {
@@ -29,6 +29,7 @@ pub fn tests() -> Vec<Test> {
             mends_or_reports_growth,
             mixed_precision_is_as_accurate,
             mixed_precision_gives_the_same_verdicts,
+            mixed_precision_converges_on_the_paths_of_large_systems,
         ],
         on_gpu: [solves_long_chains_alike_on_many_threads<f32, f64>],
     }
@@ -306,6 +307,20 @@ fn mixed_precision_is_as_accurate(gpu: &Device) -> Outcome {
         assert!(solve_residual(&a, &x, &b) < 3.0, "system {index}: {report:?}");
         let ratio = report.rcond / gpu.solve_with(&a, &b, Trust::Required)?.1.rcond;
         assert!((0.5..2.0).contains(&ratio), "system {index}: {ratio}");
+    }
+    Ok(())
+}
+
+fn mixed_precision_converges_on_the_paths_of_large_systems(gpu: &Device) -> Outcome {
+    let product = ProductTuning { kernel: Some(0), ..ProductTuning::default() };
+    let tuning = mixing(gpu).tuning().clone();
+    let tuning = Tuning { product, panel_columns: 32, look_ahead_elements: 0, ..tuning };
+    let (gpu, n) = (gpu.clone().with_tuning(tuning), simulated_or(gpu, 75, 1501));
+    for scale in [1.0, 1e-18, 1e18] {
+        let (a, b) = (uniform::<f64, _>((n, n), 1) * scale, uniform::<f64, _>((n, 1), 2));
+        let (x, report) = gpu.solve_with(&a, &b, Trust::Required)?;
+        assert!(report.mixed_precision && report.refinements <= 4, "{scale}: {report:?}");
+        assert!(solve_residual(&a, &x, &b) < 3.0, "{scale}: {report:?}");
     }
     Ok(())
 }

@@ -174,7 +174,10 @@ fn sliced_sums_repeat_bit_for_bit<T: Real>(gpu: &Device) -> Outcome {
 
 fn the_workspace_is_bounded(gpu: &Device) -> Outcome {
     let workspace = 800 << 10;
-    let gpu = tuned(&private(gpu)?, ProductTuning { workspace, kernel: Some(0), slices: Some(1) });
+    let gpu = tuned(
+        &private(gpu)?,
+        ProductTuning { workspace, kernel: Some(0), slices: Some(1), rough: false },
+    );
     for shape @ [m, n, _] in [[600, 20, 200], [20, 600, 200], [20, 20, 1100]] {
         let [a, b] = operands::<f32>(shape, LAYOUTS[0]);
         let (x, y, mut c) = (gpu.upload(&a)?, gpu.upload(&b)?, gpu.zeros((m, n))?);

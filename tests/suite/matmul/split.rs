@@ -1,13 +1,13 @@
 //! `f32` on tensor cores is as right as plain `f32`. Kernel 0 is the split one, where there is one.
 
-use super::{LAYOUTS, forced, operands};
+use super::{LAYOUTS, forced, operands, tuned};
 use crate::{
     data::uniform,
     harness::{Outcome, Test, simulated_or},
     oracle::{product, product_residual},
 };
-use ferrowarp::{Device, Level};
-use ndarray::{Array2, Axis};
+use ferrowarp::{Device, Level, ProductTuning};
+use ndarray::{Array2, Axis, s};
 
 pub fn tests() -> Vec<Test> {
     tests! {
@@ -16,6 +16,8 @@ pub fn tests() -> Vec<Test> {
             the_split_permutes_exactly,
             the_split_multiplies_integers_exactly,
             extreme_values_give_what_plain_sums_give,
+            the_rough_split_errs_little_at_any_scale,
+            the_rough_split_hides_no_infinity,
         ],
         on_gpu: [the_simulator_splits_as_the_gpu_does],
     }
@@ -26,6 +28,11 @@ fn plain(a: &Array2<f32>, b: &Array2<f32>) -> Array2<f32> {
     Array2::from_shape_fn((a.nrows(), b.ncols()), |(i, j)| {
         a.row(i).iter().zip(b.column(j)).fold(0.0, |sum, (x, y)| x.mul_add(*y, sum))
     })
+}
+
+/// As `forced(gpu, 0, slices)`, with rough products.
+fn rough(gpu: &Device, slices: usize) -> Device {
+    tuned(gpu, ProductTuning { rough: true, ..forced(gpu, 0, slices).tuning().product })
 }
 
 /// Each element with a magnitude from 1 to 2, times a power of two in `±exponent`.
@@ -94,16 +101,46 @@ fn extreme_values_give_what_plain_sums_give(gpu: &Device) -> Outcome {
         .try_for_each(|(left, right)| same(&(&a * left), &(&b * right)))
 }
 
+fn the_rough_split_errs_little_at_any_scale(gpu: &Device) -> Outcome {
+    let shape = simulated_or(gpu, [130, 140, 200], [300, 270, 1000]);
+    for (slices, exponents) in [(1, [0, 0]), (2, [-90, 70]), (1, [100, -3])] {
+        let [mut a, mut b] = operands::<f32>(shape, LAYOUTS[slices]);
+        // Every piece has a scale of its own, and one has only zeros.
+        let power = |exponent: i32, x: usize, k: usize| {
+            2f32.powi(exponent + (x / 128 * 9 + k / 32 % 3) as i32)
+        };
+        a.indexed_iter_mut().for_each(|((i, k), x)| *x *= power(exponents[0], i, k));
+        b.indexed_iter_mut().for_each(|((k, j), x)| *x *= power(exponents[1], j, k));
+        a.slice_mut(s![..128, 32..64]).fill(0.0);
+        let ours = product_residual(&a, &b, &rough(gpu, slices).matmul(&a, &b)?);
+        let limit = product_residual(&a, &b, &plain(&a, &b));
+        assert!(ours <= 1.5 * limit, "{ours} against {limit}, for {exponents:?}");
+    }
+    Ok(())
+}
+
+fn the_rough_split_hides_no_infinity(gpu: &Device) -> Outcome {
+    for bad in [f32::INFINITY, f32::NAN] {
+        let [mut a, b] = operands::<f32>([9, 9, 40], LAYOUTS[0]);
+        a[[4, 35]] = bad;
+        assert!(rough(gpu, 1).matmul(&a, &b)?.row(4).iter().all(|x| !x.is_finite()));
+    }
+    Ok(())
+}
+
 fn the_simulator_splits_as_the_gpu_does(gpu: &Device) -> Outcome {
     let simulator = Device::simulator().with_tier(gpu.tier());
     let mixed = operands::<f32>([130, 70, 100], LAYOUTS[0]);
+    let splits: [fn(&Device) -> Device; 2] = [|on| forced(on, 0, 1), |on| rough(on, 1)];
     for [a, b] in [mixed.each_ref().map(|matrix| widened(matrix, 12.0)), mixed] {
-        let [real, simulated] = [gpu, &simulator].map(|device| forced(device, 0, 1).matmul(&a, &b));
-        let (real, simulated) = (real?, simulated?);
-        let different = real.iter().zip(&simulated).filter(|(x, y)| x != y).count();
-        assert_eq!(different, 0, "of {}", real.len());
-        // Tensor cores round in their own way, so this shows that they ran.
-        assert_eq!(real != plain(&a, &b), gpu.tier() == Level::Hopper);
+        for split in splits {
+            let [real, simulated] = [gpu, &simulator].map(|device| split(device).matmul(&a, &b));
+            let (real, simulated) = (real?, simulated?);
+            let different = real.iter().zip(&simulated).filter(|(x, y)| x != y).count();
+            assert_eq!(different, 0, "of {}", real.len());
+            // Tensor cores round in their own way, so this shows that they ran.
+            assert_eq!(real != plain(&a, &b), gpu.tier() == Level::Hopper);
+        }
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use core::{array::from_fn, hint::select_unpredictable as select};
 use cuda_std::{
     Hopper, Shared,
     hopper::{
-        Accumulator, Bf16, LINE, Pipeline, Swizzled,
+        Accumulator, Bf16, Half, LINE, Pipeline, Swizzled,
         bulk::{TensorMap, copy_square},
     },
     prelude::*,
@@ -125,7 +125,7 @@ pub unsafe fn matmul_half<const A: bool, const B: bool>(
 #[inline]
 fn tiles<const A: bool, const B: bool>(
     stage: Shared<Bf16>,
-) -> (Swizzled<A, LINE>, Swizzled<B, LINE>) {
+) -> (Swizzled<Bf16, A, LINE>, Swizzled<Bf16, B, LINE>) {
     (Swizzled::new(stage).slabs(0, A_SLABS), Swizzled::new(stage).slabs(A_SLABS, B_SLABS))
 }
 

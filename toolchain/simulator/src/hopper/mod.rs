@@ -3,6 +3,8 @@
 pub mod bulk;
 pub mod wgmma;
 
+pub use half::f16;
+
 use crate::memory;
 
 /// The form in which instructions take an address in the running block's shared memory.

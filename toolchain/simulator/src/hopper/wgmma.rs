@@ -3,6 +3,7 @@
 
 use super::swizzle;
 use crate::{fault, machine, memory, sync};
+use half::{bf16, f16};
 use std::{array, collections::VecDeque, mem};
 
 /// The values of k in one product.
@@ -15,8 +16,9 @@ const NO_EXPONENT: i16 = -400;
 /// A matrix descriptor, and whether its lines run along k.
 type Operand = (u64, bool);
 
-/// A and B, and whether their product is added to the old value.
-type Product = ([Operand; 2], bool);
+/// A and B, whether they are `bf16` and not `f16`, and whether their product is added to the old
+/// value.
+type Product = ([Operand; 2], bool, bool);
 
 /// The products that one thread has under way.
 #[derive(Default)]
@@ -33,9 +35,9 @@ impl Queue {
 
     /// Adds the product of A and B to the open group.
     #[track_caller]
-    pub fn start(&mut self, operands: [Operand; 2], add: bool) {
+    pub fn start(&mut self, operands: [Operand; 2], brain: bool, add: bool) {
         match &mut self.open {
-            Some(group) => group.push((operands, add)),
+            Some(group) => group.push((operands, brain, add)),
             None => fault(format_args!("a product before the beginning of its group")),
         }
     }
@@ -58,9 +60,10 @@ impl Queue {
         let products: Vec<_> = self.groups.drain(..due).flatten().collect();
         let first_row = machine::place().thread[0] as usize / 32 % 4 * 16;
         sync::warp(u32::MAX, values, |lanes| {
-            for ([a, b], add) in products {
-                let rows: [_; 16] = array::from_fn(|row| Vector::read(a, first_row + row));
-                let columns: Vec<_> = (0..2 * N).map(|column| Vector::read(b, column)).collect();
+            for ([a, b], brain, add) in products {
+                let rows: [_; 16] = array::from_fn(|row| Vector::read(a, brain, first_row + row));
+                let columns: Vec<_> =
+                    (0..2 * N).map(|column| Vector::read(b, brain, column)).collect();
                 lanes.for_each(|lane, values| {
                     for (i, value) in values.iter_mut().enumerate() {
                         let row = &rows[lane / 4 + i / 2 % 2 * 8];
@@ -82,7 +85,7 @@ struct Vector {
 }
 
 impl Vector {
-    fn read((descriptor, k_major): Operand, index: usize) -> Self {
+    fn read((descriptor, k_major): Operand, brain: bool, index: usize) -> Self {
         let [start, slab, eight_lines] =
             [0, 16, 32].map(|bit| (descriptor >> bit & 0x3fff) as usize * 16);
         let shared = memory::dynamic_shared();
@@ -92,10 +95,12 @@ impl Vector {
             let offset = slabs * slab + line / 8 * eight_lines + line % 8 * 128 + place * 2;
             // SAFETY: the descriptor is that of a tile in shared memory, whose size was checked.
             let bits = unsafe { shared.add(swizzle(start + offset)).cast::<u16>().read() };
-            f32::from_bits(u32::from(bits) << 16)
+            if brain { bf16::from_bits(bits).to_f32() } else { f16::from_bits(bits).to_f32() }
         });
         let finite = values.iter().all(|value| value.is_finite());
-        Self { values: values.map(f64::from), exponents: values.map(exponent), finite }
+        let least = if brain { f32::MIN_EXP } else { f16::MIN_EXP };
+        let exponents = values.map(|value| exponent(value, least));
+        Self { values: values.map(f64::from), exponents, finite }
     }
 
     #[inline]
@@ -106,7 +111,7 @@ impl Vector {
         }
         // A product is not normalised: its exponent is the sum of its factors'.
         let exponents = (0..DEPTH).map(|k| self.exponents[k] + other.exponents[k]);
-        let last_bit = i32::from(exponents.fold(exponent(old), i16::max)) - KEPT_BITS;
+        let last_bit = i32::from(exponents.fold(exponent(old, f32::MIN_EXP), i16::max)) - KEPT_BITS;
         let scale = power_of_two(-last_bit);
         // SAFETY: no term is above 2^27.
         let cut = |term: f64| unsafe { (term * scale).to_int_unchecked::<i32>() };
@@ -118,9 +123,11 @@ impl Vector {
     }
 }
 
+/// The exponent of `value` in a type whose `MIN_EXP` is `least`.
 #[inline]
-fn exponent(value: f32) -> i16 {
-    if value == 0.0 { NO_EXPONENT } else { (value.to_bits() >> 23 & 0xff).max(1) as i16 - 127 }
+fn exponent(value: f32, least: i32) -> i16 {
+    let own = (value.to_bits() >> 23 & 0xff) as i16 - 127;
+    if value == 0.0 { NO_EXPONENT } else { own.max(least as i16 - 1) }
 }
 
 #[inline]

@@ -4,14 +4,14 @@
 //! warps each, take the stages as they fill, see them as [`Swizzled`] tiles, and multiply those
 //! into [`Accumulator`]s. Copies and products both run while their threads go on.
 
-mod bf16;
 pub mod bulk;
+mod halves;
 mod pipeline;
 mod swizzled;
 pub mod warpgroup;
 mod wgmma;
 
-pub use bf16::{Bf16, Element};
+pub use halves::{Bf16, Element, F16, Half};
 pub use pipeline::Pipeline;
 pub use swizzled::{LINE, Swizzled, swizzle};
 pub use wgmma::{Accumulator, Instruction};

@@ -1,6 +1,6 @@
 //! The layout in which tensor cores read shared memory.
 
-use super::Bf16;
+use super::Half;
 use crate::Shared;
 
 /// The elements in a line of a [`Swizzled`] tile: 128 bytes, one for each byte of the banks.
@@ -19,16 +19,16 @@ pub const fn swizzle(line: usize, chunk: usize) -> usize {
 /// chunks are [`swizzle`]d. If `K_MAJOR`, a line runs along k, and `DEPTH` is [`LINE`]. If not,
 /// each value of k has a line.
 #[derive(Clone, Copy, Debug)]
-pub struct Swizzled<const K_MAJOR: bool, const DEPTH: usize>(Shared<Bf16>);
+pub struct Swizzled<T, const K_MAJOR: bool, const DEPTH: usize>(Shared<T>);
 
-impl<const K_MAJOR: bool, const DEPTH: usize> Swizzled<K_MAJOR, DEPTH> {
+impl<T: Half, const K_MAJOR: bool, const DEPTH: usize> Swizzled<T, K_MAJOR, DEPTH> {
     /// The elements in a slab.
     pub const SLAB: usize = LINE * DEPTH;
 
     /// The tile in `elements`, which are whole slabs and aligned to 1024 bytes.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn new(elements: Shared<Bf16>) -> Self {
+    pub fn new(elements: Shared<T>) -> Self {
         const { assert!(DEPTH.is_multiple_of(16) && (DEPTH == LINE || !K_MAJOR)) };
         check!(elements.as_ptr().addr().is_multiple_of(1024), "a misaligned swizzled tile");
         Self(elements)
@@ -43,7 +43,7 @@ impl<const K_MAJOR: bool, const DEPTH: usize> Swizzled<K_MAJOR, DEPTH> {
 
     /// The elements, in the order in which they lie.
     #[inline]
-    pub fn elements(self) -> Shared<Bf16> {
+    pub fn elements(self) -> Shared<T> {
         self.0
     }
 

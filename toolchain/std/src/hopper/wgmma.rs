@@ -1,6 +1,6 @@
 //! Products that the four warps of a warpgroup make together, straight from shared memory.
 
-use super::Swizzled;
+use super::{Half, Swizzled};
 #[cfg(target_os = "cuda")]
 use core::arch::asm;
 #[cfg(not(target_os = "cuda"))]
@@ -24,7 +24,7 @@ pub trait Instruction {
     /// Starts the product of two matrix descriptors.
     #[doc(hidden)]
     #[cfg(target_os = "cuda")]
-    fn start<const A: bool, const B: bool>(&mut self, a: u64, b: u64, add: bool);
+    fn start<T: Half, const A: bool, const B: bool>(&mut self, a: u64, b: u64, add: bool);
 
     /// Keeps the compiler from moving a use of the values across this point.
     #[doc(hidden)]
@@ -66,17 +66,17 @@ where
     /// largest, and their sum is rounded towards zero.
     #[inline]
     #[cfg_attr(not(target_os = "cuda"), track_caller)]
-    pub fn multiply<const A: bool, const B: bool, const DEPTH: usize>(
+    pub fn multiply<T: Half, const A: bool, const B: bool, const DEPTH: usize>(
         &mut self,
-        a: Swizzled<A, DEPTH>,
-        b: Swizzled<B, DEPTH>,
+        a: Swizzled<T, A, DEPTH>,
+        b: Swizzled<T, B, DEPTH>,
         k: usize,
         add: bool,
     ) {
         let (a, b) = (a.descriptor(k, 64), b.descriptor(k, 2 * N));
         cfg_select! {
-            target_os = "cuda" => self.start::<A, B>(a, b, add),
-            _ => self.queue.start([(a, A), (b, B)], add),
+            target_os = "cuda" => self.start::<T, A, B>(a, b, add),
+            _ => self.queue.start([(a, A), (b, B)], T::BRAIN, add),
         }
     }
 
@@ -118,22 +118,25 @@ macro_rules! instruction {
         impl Instruction for Accumulator<$size> {
             #[cfg(target_os = "cuda")]
             #[inline]
-            fn start<const A: bool, const B: bool>(&mut self, a: u64, b: u64, add: bool) {
-                unsafe {
-                    asm!(
-                        "{{ .reg .pred sum; setp.ne.u32 sum, {}, 0;",
-                        concat!("wgmma.mma_async.sync.aligned.", $shape, ".f32.bf16.bf16"),
-                        concat!("{{{}", $(instruction!(@next $register),)* "}},"),
-                        "{}, {}, sum, 1, 1, {}, {}; }}",
-                        in(reg32) u32::from(add),
-                        inout(reg32) self.values[0],
-                        $(inout(reg32) self.values[$register],)*
-                        in(reg64) a,
-                        in(reg64) b,
-                        const !A as u32,
-                        const !B as u32,
-                    );
+            fn start<T: Half, const A: bool, const B: bool>(&mut self, a: u64, b: u64, add: bool) {
+                macro_rules! start {
+                    ($types:literal) => {
+                        asm!(
+                            "{{ .reg .pred sum; setp.ne.u32 sum, {}, 0;",
+                            concat!("wgmma.mma_async.sync.aligned.", $shape, $types),
+                            concat!("{{{}", $(instruction!(@next $register),)* "}},"),
+                            "{}, {}, sum, 1, 1, {}, {}; }}",
+                            in(reg32) u32::from(add),
+                            inout(reg32) self.values[0],
+                            $(inout(reg32) self.values[$register],)*
+                            in(reg64) a,
+                            in(reg64) b,
+                            const !A as u32,
+                            const !B as u32,
+                        )
+                    };
                 }
+                unsafe { if T::BRAIN { start!(".f32.bf16.bf16") } else { start!(".f32.f16.f16") } }
             }
 
             #[cfg(target_os = "cuda")]
