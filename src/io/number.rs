@@ -46,8 +46,8 @@ pub fn prefix<T: Real>(text: &[u8]) -> Option<(T, &[u8])> {
 #[inline]
 pub fn short_integer<T: Real>(text: &[u8]) -> Option<(T, &[u8])> {
     const BYTES: u64 = u64::MAX / 0xff;
-    let word = u64::from_le_bytes(*text.first_chunk()?);
-    let negative = usize::from(text[0] == b'-');
+    let word = first_word(text);
+    let negative = usize::from(word as u8 == b'-');
     // One digit a byte, the first lowest. A byte that was no digit is now above 9.
     let digits = (word >> (8 * negative)) ^ (BYTES * 0x30);
     let above_nine = (digits.wrapping_add(BYTES * 0x76) | digits) & (BYTES * 0x80);
@@ -62,6 +62,20 @@ pub fn short_integer<T: Real>(text: &[u8]) -> Option<(T, &[u8])> {
     value = (value * 10_000 + (value >> 32)) & 0xffff_ffff;
     let signed = f64::from(value as u32).to_bits() | (negative as u64) << 63;
     Some((T::from_f64(f64::from_bits(signed)), &text[negative + count..]))
+}
+
+/// The first eight bytes of `text`, the first lowest, with zeros past its end.
+#[inline]
+fn first_word(text: &[u8]) -> u64 {
+    let at = |index: usize| u64::from(text[index]) << (8 * index);
+    let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+    // The pieces overlap, so that few lengths need a branch of their own.
+    match (text.first_chunk(), text.first_chunk().zip(text.last_chunk()), text.len()) {
+        (Some(word), ..) => u64::from_le_bytes(*word),
+        (_, Some((low, high)), len) => half(low) | half(high) << (8 * (len - 4)),
+        (.., 0) => 0,
+        (.., len) => at(0) | at(len / 2) | at(len - 1),
+    }
 }
 
 /// Decimal commas, Fortran's exponents and the typographic minus sign.

@@ -72,6 +72,7 @@ fn is_spreadsheet_error(cell: &str) -> bool {
 }
 
 /// Whether a line is a comment, or the fence of a block of code.
+#[inline]
 pub fn is_comment(line: &str) -> bool {
     let line = line.trim_ascii_start();
     match line.bytes().next() {

@@ -26,9 +26,12 @@ impl Marks {
         separator: u8,
         values: impl Fn() -> Values,
     ) {
-        let has = |byte| memchr::memchr(byte, line.as_bytes()).is_some();
-        for (mark, byte) in [(&mut self.point, b'.'), (&mut self.comma, b',')] {
-            if !mark.decimal && has(byte) && (byte != separator || has(b'"')) {
+        // Where commas part the cells, only a quoted cell can have one.
+        let comma_sign = if separator == b',' { b'"' } else { b',' };
+        for (mark, byte, sign) in
+            [(&mut self.point, b'.', b'.'), (&mut self.comma, b',', comma_sign)]
+        {
+            if !mark.decimal && memchr::memchr(sign, line.as_bytes()).is_some() {
                 for value in values() {
                     let Some((whole, fraction)) = value.split_once(char::from(byte)) else {
                         continue;

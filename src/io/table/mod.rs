@@ -41,32 +41,34 @@ pub fn read<T: Real>(source: impl Read, decimal_comma: bool) -> Outcome<Loaded<T
     rows.finish(top.headings.iter().map(skipped).collect())
 }
 
-/// Takes the leading cells that are plain numbers, each in one pass. Returns their count and the
-/// rest of the line.
+/// Takes the leading cells that are plain numbers, each in one pass. Returns their count, the
+/// rest of the line, and whether it held only short integers.
 fn push_plain<'a, T: Real>(
     values: &mut Vec<T>,
     line: &'a str,
     separator: u8,
     columns: &[Column],
-) -> (usize, &'a str) {
+) -> (usize, &'a str, bool) {
     let mut text = Cow::from(line.as_bytes());
     if separator != b',' && memchr::memchr(b',', &text).is_some() {
         text = text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
     }
     let is_cell = |(_, rest): &(T, &[u8])| rest.first().is_none_or(|&next| next == separator);
-    let (mut taken, mut rest) = (0, &*text);
+    let (mut taken, mut rest, mut whole) = (0, &*text, true);
     while columns.get(taken) == Some(&Column::Values)
         && let Some((value, after)) = number::short_integer(rest)
             .filter(is_cell)
-            .or_else(|| number::prefix(rest).filter(is_cell))
-            .or_else(|| quoted(rest).filter(is_cell))
+            .or_else(|| {
+                whole = false;
+                number::prefix(rest).filter(is_cell).or_else(|| quoted(rest).filter(is_cell))
+            })
         // A row that ends early is left to the caller, who names the fault.
         && (!after.is_empty() || taken + 1 == columns.len())
     {
         values.push(value);
         (taken, rest) = (taken + 1, after.get(1..).unwrap_or_default());
     }
-    (taken, &line[line.len() - rest.len()..])
+    (taken, &line[line.len() - rest.len()..], whole && rest.is_empty())
 }
 
 /// The number in quotes that `text` starts with, and the rest.
@@ -76,21 +78,38 @@ fn quoted<T: Real>(text: &[u8]) -> Option<(T, &[u8])> {
     Some((value, rest.strip_prefix(b"\"")?))
 }
 
-/// Whether a line of two numbers is like `1,5` or `-1,5E-03`.
-fn may_be_one_number(line: &str) -> bool {
-    let mut rest = line.trim_ascii().trim_start_matches(['-', '+', '\u{2212}']).bytes();
-    rest.find(|byte| !byte.is_ascii_digit()) == Some(b',')
-        && rest.next().is_some_and(|byte| byte.is_ascii_digit())
-        && rest.all(|byte| !b".,".contains(&byte))
+/// A line of two cells that reads as one number too, such as `1,5` or `-1,5E-03`.
+struct OneNumber<'a> {
+    /// The digits before the comma, and all that follows it.
+    whole: &'a [u8],
+    fraction: &'a [u8],
 }
 
-/// Whether a line is like `5,05` or `1,000`, whose second cell nobody would write so.
-fn is_split_number(line: &str) -> bool {
-    line.split_once(",0").is_some_and(|(whole, fraction)| {
-        fraction.starts_with(|c: char| c.is_ascii_digit())
-            && whole.parse::<i64>().is_ok()
-            && whole.strip_prefix('0').is_none_or(str::is_empty)
-    })
+impl<'a> OneNumber<'a> {
+    #[inline]
+    fn of(line: &'a str) -> Option<Self> {
+        let line = line.as_bytes().trim_ascii();
+        let signs = ["-", "+", "\u{2212}"].map(str::as_bytes);
+        let line = signs.iter().find_map(|sign| line.strip_prefix(*sign)).unwrap_or(line);
+        match line.split_at(line.iter().position(|byte| !byte.is_ascii_digit())?) {
+            (whole, [b',', fraction @ ..]) if fraction.first()?.is_ascii_digit() => {
+                Some(Self { whole, fraction })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is like `5,05` or `1,000`, whose second cell nobody would write so.
+    #[inline]
+    fn is_likely(&self) -> bool {
+        matches!(self.fraction, [b'0', b'0'..=b'9', ..])
+            && matches!(self.whole, [b'0'] | [b'1'..=b'9', ..])
+    }
+
+    #[inline]
+    fn may_have_decimal_comma(&self) -> bool {
+        self.fraction.iter().all(|byte| !matches!(byte, b'.' | b','))
+    }
 }
 
 /// The rows so far.
@@ -130,9 +149,44 @@ impl<T: Real> Rows<T> {
     fn push(&mut self, number: u64, line: &str) -> Outcome<()> {
         let Layout { separator, ref columns, .. } = self.layout;
         memory::reserve(&mut self.values, self.width)?;
-        let (taken, rest) = push_plain(&mut self.values, line, separator, columns);
-        let mut cells = cells::split(rest, separator);
-        for (index, &column) in columns.iter().enumerate().skip(taken) {
+        let (taken, rest, whole) = push_plain(&mut self.values, line, separator, columns);
+        if taken < columns.len() || !rest.is_empty() {
+            self.push_rest((number, line), taken, rest)?;
+        }
+        let columns = &self.layout.columns;
+        if columns.len() == 2 && separator == b',' {
+            let one = OneNumber::of(line);
+            if one.as_ref().is_some_and(OneNumber::is_likely) {
+                refuse!(
+                    "{} may be one number: for decimal commas put `sep=;` on the first line, and \
+                     remove thousands separators",
+                    excerpt(line)
+                );
+            }
+            self.may_be_one_column =
+                self.may_be_one_column && one.is_some_and(|one| one.may_have_decimal_comma());
+        }
+        let values = || {
+            let cells = cells::split(line, separator).zip(columns);
+            cells.filter_map(|(cell, &column)| (column == Column::Values).then_some(cell))
+        };
+        if !whole {
+            self.marks.observe((number, line), separator, values);
+        }
+        match self.count {
+            0 => self.may_have_names = self.width > 1 && layout::counts_from_zero(values()),
+            1 => self.may_have_names &= values().all(|cell| cell.contains(['.', ',', 'e'])),
+            _ => {}
+        }
+        self.gap_inside = self.gap.is_some();
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Takes the `rest` of a line, after so many cells were `taken` as plain numbers.
+    fn push_rest(&mut self, (number, line): (u64, &str), taken: usize, rest: &str) -> Outcome<()> {
+        let mut cells = cells::split(rest, self.layout.separator);
+        for (index, &column) in self.layout.columns.iter().enumerate().skip(taken) {
             let cell = cells.next().ok_or_else(|| self.ragged(line))?;
             match column {
                 Column::Values => {
@@ -142,30 +196,7 @@ impl<T: Real> Rows<T> {
                 _ => self.check_skipped(number, index, cell)?,
             }
         }
-        if cells.any(|cell| !cell.is_empty()) {
-            return Err(self.ragged(line));
-        }
-        if columns.len() == 2 && separator == b',' && is_split_number(line) {
-            refuse!(
-                "{} may be one number: for decimal commas put `sep=;` on the first line, and remove \
-                 thousands separators",
-                excerpt(line)
-            );
-        }
-        self.may_be_one_column = self.may_be_one_column && may_be_one_number(line);
-        let values = || {
-            let cells = cells::split(line, separator).zip(columns);
-            cells.filter_map(|(cell, &column)| (column == Column::Values).then_some(cell))
-        };
-        self.marks.observe((number, line), separator, values);
-        match self.count {
-            0 => self.may_have_names = self.width > 1 && layout::counts_from_zero(values()),
-            1 => self.may_have_names &= values().all(|cell| cell.contains(['.', ',', 'e'])),
-            _ => {}
-        }
-        self.gap_inside = self.gap.is_some();
-        self.count += 1;
-        Ok(())
+        if cells.any(|cell| !cell.is_empty()) { Err(self.ragged(line)) } else { Ok(()) }
     }
 
     /// A column is skipped only if no row has a value in it.
