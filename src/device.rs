@@ -100,7 +100,8 @@ impl Device {
 
     /// The same device for one long job, which calls `report` with the share that is done, from 0
     /// to 1. The share is an estimate, and grows between the products that a factorisation, a solve
-    /// or a streamed product is made of. Calls then wait for all but the last of their work.
+    /// or a streamed product is made of, and between the runs of a streamed batch. Calls then wait
+    /// for all but the last of their work.
     ///
     /// ```
     /// # use ferrowarp::{Device, ndarray::Array2};

@@ -1,4 +1,4 @@
-//! How far a long job has come, by the multiply-adds of its products.
+//! How far a long job has come, by the multiply-adds of its products or the runs of its batch.
 
 use crate::{Result, queue::Queue};
 use ferrowarp_host::Event;
@@ -45,6 +45,13 @@ impl Meter {
         let mut work = self.work();
         work.expected = work.expected.max(work.queued + multiply_adds);
     }
+
+    /// Reports that this share is done, unless more was before.
+    pub fn reach(&self, share: f64) {
+        let mut work = self.work();
+        work.reported = share.clamp(work.reported, 1.0);
+        (self.report)(work.reported);
+    }
 }
 
 impl Queue<'_> {
@@ -67,9 +74,8 @@ impl Queue<'_> {
         {
             drop(work);
             event.synchronize()?;
-            let mut work = meter.work();
-            work.reported = (done / work.expected).clamp(work.reported, 1.0);
-            (meter.report)(work.reported);
+            let expected = meter.work().expected;
+            meter.reach(done / expected);
         }
         Ok(())
     }

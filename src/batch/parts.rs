@@ -7,7 +7,10 @@ use crate::{
     transfer,
 };
 use ndarray::{Array, ArrayRef, ArrayViewMut, Axis, Dimension};
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 /// How large a batch is.
 #[derive(Clone, Copy)]
@@ -58,10 +61,13 @@ impl Device {
         for (i, target) in answers.axis_chunks_iter_mut(Axis(0), len).enumerate() {
             hands[i % devices].1.push((i * len, target));
         }
+        let finished = AtomicUsize::new(0);
         let done = side_by_side(hands, |(device, runs)| {
             let run = |(first, target): (usize, ArrayViewMut<T, D>)| {
                 let (part, each) = work(Run { device, members: first..first + target.shape()[0] })?;
                 transfer::download(device.queue().stream, part.buffer().as_slice(), target)?;
+                let runs = finished.fetch_add(1, Relaxed) + 1;
+                self.meter().inspect(|meter| meter.reach(runs as f64 / count.div_ceil(len) as f64));
                 Ok((first, each))
             };
             runs.into_iter().map(run).collect::<Result<Vec<_>>>()
