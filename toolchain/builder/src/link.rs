@@ -48,27 +48,32 @@ pub fn modules(api: &'static Api, bitcode: &Bitcode) -> Result<Vec<KernelModule>
     mend::prepare(&whole)?;
     let text = whole.text();
     let fingerprints = Fingerprints::new(&text);
-    let (mut modules, mut missing) = (Vec::new(), Vec::new());
+    let (mut modules, mut missing, mut files) = (Vec::new(), Vec::new(), Vec::new());
     for entry in mend::entries(&whole) {
         let cached = Cached::new(&cache, &entry, &fingerprints);
         match cached.read() {
             Some(ptx) => modules.push(KernelModule { symbol: entry.symbol, ptx }),
-            None => missing.push(entry),
+            None => {
+                missing.push(entry);
+                files.push(cached);
+            }
         }
     }
 
     let cores = thread::available_parallelism().map_or(1, usize::from).min(missing.len());
-    let size = missing.len().div_ceil(cores.max(1)).clamp(1, GROUP);
-    let (prepared, next) = (whole.bitcode(), AtomicUsize::new(0));
+    // Each core gets several groups, since some kernels take far longer than others.
+    let size = missing.len().div_ceil(4 * cores.max(1)).clamp(1, GROUP);
+    let prepared = if missing.is_empty() { Vec::new() } else { whole.bitcode() };
+    let (groups, next) = (missing.chunks(size).zip(files.chunks(size)), AtomicUsize::new(0));
     let work = || {
         let (whole, mut modules) = (Module::parse(api, &prepared)?, Vec::new());
-        while let Some(group) = missing.chunks(size).nth(next.fetch_add(1, Ordering::Relaxed)) {
+        while let Some((group, files)) = groups.clone().nth(next.fetch_add(1, Ordering::Relaxed)) {
             whole.with_copy(|part| {
                 mend::internalise(part, group, false);
                 part.run_passes(c"globaldce", &NvvmArch::default().machine(api)?)?;
-                group.iter().try_for_each(|entry| {
+                group.iter().zip(files).try_for_each(|(entry, file)| {
                     let ptx = part.with_copy(|copy| single(copy, entry, &bitcode.source))?;
-                    let ptx = Cached::new(&cache, entry, &fingerprints).write(ptx)?;
+                    let ptx = file.write(ptx)?;
                     modules.push(KernelModule { symbol: entry.symbol.clone(), ptx });
                     Ok::<_, Error>(())
                 })
