@@ -29,6 +29,8 @@ pub struct Properties {
     pub shared_memory: usize,
     /// The most blocks in a cluster.
     pub cluster_blocks: usize,
+    /// How many times faster its arithmetic is in `f32` than in `f64`.
+    pub double_slowdown: usize,
 }
 
 /// What all handles of one device share.

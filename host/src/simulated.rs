@@ -87,6 +87,7 @@ impl Simulated {
             memory: 4 << 30,
             shared_memory: 227 << 10,
             cluster_blocks: 4,
+            double_slowdown: 2,
         };
         let state = State {
             queues: Queues::new(seed),

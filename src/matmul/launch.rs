@@ -79,7 +79,7 @@ impl Queue<'_> {
         }
         let blocks = schedule.jobs().min(means.multiprocessors);
         let outcome = self.in_slices(product, schedule, |partials| match method {
-            Method::Tiled(kernel) => {
+            Method::Tiled(kernel) | Method::Widened(kernel) => {
                 self.direct(kernel, schedule.jobs(), product, schedule, partials)
             }
             Method::Double(kernel) => self.direct(

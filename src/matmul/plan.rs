@@ -37,6 +37,11 @@ const SUMMING: f64 = 5.0;
 const PACKING: f64 = 8.0;
 /// The bytes that a product moves in a microsecond, for each multiprocessor.
 const BANDWIDTH: f64 = 16e3;
+/// Of the times to compute and to move the data, the longer hides all but this share of the other.
+const EXPOSED: f64 = 0.1;
+
+/// How many times the slices of a product may fill the multiprocessors.
+const FILLS: [usize; 7] = [1, 2, 3, 4, 6, 9, 12];
 
 /// A kernel that reads its operands where they lie.
 pub(super) type Direct<T> = Kernel<([T; 2], Matrix<T>, Matrix<T>, Matrix<T>, Schedule, Matrix<T>)>;
@@ -46,6 +51,8 @@ pub(super) type Direct<T> = Kernel<([T; 2], Matrix<T>, Matrix<T>, Matrix<T>, Sch
 pub(super) enum Method<T> {
     /// It takes a block for every job.
     Tiled(Direct<T>),
+    /// The same, for `f32` on the `f64` tensor cores.
+    Widened(Direct<T>),
     Double(Direct<f64>),
     Mapped,
     Split,
@@ -87,9 +94,11 @@ fn tiled<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     rates: [f64; 2],
     overhead: f64,
 ) -> (Method<T>, Speed) {
-    let TileShape { rows, columns, resident, .. } = TileShape::of::<T, H, ROWS, HELD>();
+    let TileShape { rows, columns, resident, on_tensor_cores, .. } =
+        TileShape::of::<T, H, ROWS, HELD>();
     let speed = Speed { tile: [rows, columns], resident, cluster: 1, rates, overhead };
-    (Method::Tiled(matmul::<T, H, ROWS, HELD>()), speed)
+    let method = if on_tensor_cores && !T::DOUBLE { Method::Widened } else { Method::Tiled };
+    (method(matmul::<T, H, ROWS, HELD>()), speed)
 }
 
 fn double<T, const ROWS: usize>(rate: f64, overhead: f64) -> (Method<T>, Speed) {
@@ -104,15 +113,15 @@ fn methods<T: Real, H: Tier>(rough: bool) -> Vec<(Method<T>, Speed)> {
             (Method::Mapped, MAPPED),
             double::<T, 64>(236.0, 6.0),
             double::<T, 32>(215.0, 3.4),
-            tiled::<T, H, 32, 32>([102.0, 218.0], 2.8),
+            tiled::<T, H, 32, 32>([114.0, 210.0], 2.8),
             tiled::<T, H, 16, 8>([81.0, 106.0], 1.7),
         ],
         (true, false) => vec![
             (Method::Split, if rough { ROUGH_SPLIT } else { SPLIT }),
-            tiled::<T, H, 64, 64>([131.0, 171.0], 3.9),
-            tiled::<T, H, 32, 32>([98.0, 138.0], 2.3),
-            tiled::<T, H, 64, 32>([95.0, 134.0], 2.5),
-            tiled::<T, H, 32, 16>([78.0, 128.0], 2.1),
+            tiled::<T, H, 64, 64>([118.0, 185.0], 4.0),
+            tiled::<T, H, 32, 32>([103.0, 290.0], 3.4),
+            tiled::<T, H, 64, 32>([109.0, 230.0], 3.0),
+            tiled::<T, H, 32, 16>([77.0, 123.0], 2.6),
         ],
         (false, true) => vec![
             tiled::<T, H, 32, 32>([60.0, 100.0], 2.8),
@@ -143,6 +152,7 @@ pub(super) fn plan<T: Real>(
     let mut methods = with_tier!(device, H => methods::<T, H>(tuning.rough));
     methods.retain(|(method, _)| match method {
         Method::Split => means.workspace,
+        Method::Widened(_) => device.properties().double_slowdown <= 2,
         Method::Mapped => product.can_be_mapped() && means.multiprocessors >= CLUSTER,
         _ => true,
     });
@@ -207,20 +217,37 @@ impl Speed {
         let timed = |schedule| (self.time::<T>(schedule, shape, means), schedule);
         let whole = Schedule::new(shape, self.tile);
         let (mut best, rest) = (timed(whole), whole.jobs() % self.teams(means));
-        if !means.workspace || rest == 0 {
+        if !means.workspace {
             return best;
         } else if let Some(slices) = tuning.slices {
-            return timed(whole.sliced(rest, slices.max(1)));
+            return timed(whole.sliced(rest, if rest == 0 { 1 } else { slices.max(1) }));
         }
         let work = self.work(shape[2]) * whole.jobs() as f64 / self.teams(means) as f64;
         if SUMMING + self.overhead + work / self.rates[1] < limit.min(best.0) {
-            // The slices of the last tiles fill the multiprocessors some number of times.
-            for fills in 1..=4 {
-                let sliced = timed(whole.sliced(rest, fills * self.teams(means) / rest));
+            for sliced in self.slicings::<T>(whole, tuning, means).map(timed) {
                 best = if sliced.0 < best.0 { sliced } else { best };
             }
         }
         best
+    }
+
+    /// The schedules whose slices fill the multiprocessors some number of times. Those are slices of
+    /// the last tiles, or, where blocks hide each other's waits, of all.
+    fn slicings<T>(
+        self,
+        whole: Schedule,
+        tuning: &ProductTuning,
+        means: Means,
+    ) -> impl Iterator<Item = Schedule> {
+        let (teams, shared) = (self.teams(means), self.resident > 1);
+        let all = (shared && whole.jobs() >= teams).then_some(whole.jobs());
+        let one_fill = teams * self.tile[0] * self.tile[1] * size_of::<T>();
+        let most_fills = if shared { (tuning.workspace / one_fill).max(4) } else { 4 };
+        let counts = all.into_iter().chain([whole.jobs() % teams]).filter(|&tiles| tiles > 0);
+        counts.flat_map(move |tiles| {
+            let fills = FILLS.into_iter().take_while(move |&fills| fills <= most_fills);
+            fills.map(move |fills| whole.sliced(tiles, (fills * teams / tiles).max(1)))
+        })
     }
 
     fn time<T>(self, schedule: Schedule, shape: [usize; 3], means: Means) -> f64 {
@@ -234,7 +261,11 @@ impl Speed {
             let tiles = whole + schedule.sliced_tiles();
             summing = SUMMING + moving(m * n * slices as f64 / tiles as f64);
         }
-        computing.max(moving(m * k + k * n + m * n)) + summing
+        // Small tiles make poorer use of the memory, and so does a small block with no neighbour.
+        let lonely = self.resident > 1 && (1..=self.teams(means)).contains(&whole);
+        let waste = 8.0 / (self.tile[0] + self.tile[1]) as f64 + if lonely { 0.4 } else { 0.0 };
+        let loading = (1.0 + waste) * moving(m * k + k * n + m * n);
+        computing.max(loading) + EXPOSED * computing.min(loading) + summing
     }
 
     /// The microseconds of the multiprocessor with the most of these jobs.

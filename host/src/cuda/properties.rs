@@ -57,6 +57,8 @@ pub fn describe(ordinal: u32) -> Result<(Device, Properties)> {
         memory: checked("cuDeviceTotalMem", || device.total_memory())?,
         shared_memory: attribute(SHARED_MEMORY_OPT_IN)? as usize,
         cluster_blocks: if hopper { 16 } else { 1 },
+        double_slowdown: attribute(DeviceAttribute::SingleToDoublePrecisionPerfRatio as u32)?
+            as usize,
     };
     Ok((device, properties))
 }

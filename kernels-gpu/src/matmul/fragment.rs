@@ -1,5 +1,6 @@
 //! A warp's block of a product, in registers.
 
+use core::array;
 use cuda_std::{Space, copy, mma, prelude::*};
 
 /// A `ROWS` x [`Fragment::COLUMNS`] matrix, of which each lane holds `HELD` elements.
@@ -138,22 +139,12 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     /// `self += a * b`. The depth is a constant multiple of 8, and `b` has aligned rows.
     #[inline]
     pub fn add_product<H: Tier>(&mut self, a: Matrix<T, impl Space>, b: Tile<T>) {
-        self.add_product_as::<H>(warp::lane(), a, b);
-    }
-
-    /// [`Fragment::add_product`], for a loop that has read its `lane` once and for all.
-    #[inline]
-    pub fn add_product_as<H: Tier>(&mut self, lane: usize, a: Matrix<T, impl Space>, b: Tile<T>) {
-        let [g, t] = [lane / 4, lane % 4];
+        let lane = warp::lane();
         if H::HOPPER && T::DOUBLE {
-            for step in 0..a.columns() / 8 {
-                self.add_on_tensor_cores(a.corner(g, t), b.corner(t, g), 8 * step);
-            }
-        } else {
-            for step in 0..a.columns() / T::CHUNK {
-                self.add_chunk_deep(a.corner(g, 0), b.corner(0, t * T::CHUNK), T::CHUNK * step);
-            }
+            return self.add_on_tensor_cores(lane, a, b);
         }
+        let (a, b) = (a.corner(lane / 4, 0), b.corner(0, lane % 4 * T::CHUNK));
+        (0..a.columns() / T::CHUNK).for_each(|step| self.add_chunk_deep(a, b, T::CHUNK * step));
     }
 
     /// `self += aᵀ * b` in plain arithmetic, where both have aligned rows and a constant depth.
@@ -185,25 +176,36 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
         self.scale(-T::ONE);
     }
 
-    /// Here and below, the operands start at the lane's own first elements.
+    /// `self += a * b` on Hopper's `f64` tensor cores, from operands of either type and any strides.
+    /// The depth is a constant multiple of 8.
     #[inline]
-    fn add_on_tensor_cores(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, k: usize) {
-        for pair in 0..Self::DOWN / 2 {
-            let row = 16 * pair;
-            let a = [(0, 0), (8, 0), (0, 4), (8, 4)].map(|(i, j)| a.read(row + i, k + j).to_f64());
-            for j in 0..Self::ACROSS {
-                let b = [k, k + 4].map(|k| b.read(k, 8 * j).to_f64());
-                let [upper, lower] = [0, 1].map(|i| Self::index(2 * pair + i, j));
-                let places = [upper, upper + 1, lower, lower + 1];
-                let mut sums = places.map(|place| self.0[place].to_f64());
-                mma::f64_16x8x8(&mut sums, a, b);
-                for e in 0..4 {
-                    self.0[places[e]] = T::from_f64(sums[e]);
+    pub fn add_on_tensor_cores<U: Real>(
+        &mut self,
+        lane: usize,
+        a: Matrix<U, impl Space>,
+        b: Tile<U>,
+    ) {
+        let depth = a.columns();
+        let (a, b) = (a.corner(lane / 4, lane % 4), b.corner(lane % 4, lane / 4));
+        for k in (0..depth / 8).map(|step| 8 * step) {
+            for pair in 0..Self::DOWN / 2 {
+                let a = [(0, 0), (8, 0), (0, 4), (8, 4)]
+                    .map(|(i, j)| a.read(16 * pair + i, k + j).to_f64());
+                for j in 0..Self::ACROSS {
+                    let b = [k, k + 4].map(|k| b.read(k, 8 * j).to_f64());
+                    let [upper, lower] = [0, 1].map(|i| Self::index(2 * pair + i, j));
+                    let places = [upper, upper + 1, lower, lower + 1];
+                    let mut sums = places.map(|place| self.0[place].to_f64());
+                    mma::f64_16x8x8(&mut sums, a, b);
+                    for e in 0..4 {
+                        self.0[places[e]] = T::from_f64(sums[e]);
+                    }
                 }
             }
         }
     }
 
+    /// The operands start at the lane's own first elements.
     #[inline]
     fn add_chunk_deep(&mut self, a: Matrix<T, impl Space>, b: Tile<T>, first: usize) {
         const { assert!(ROWS <= 64) };
@@ -259,5 +261,25 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     #[inline]
     fn index(i: usize, j: usize) -> usize {
         (i * Self::ACROSS + j) * T::CHUNK
+    }
+}
+
+impl<const ROWS: usize, const HELD: usize> Fragment<f64, ROWS, HELD> {
+    /// The nearest fragment of type `T`. The whole warp calls this.
+    #[inline]
+    pub fn rounded<T: Real>(self, lane: usize) -> Fragment<T, ROWS, HELD> {
+        if T::DOUBLE {
+            return Fragment(array::from_fn(|index| T::from_f64(self.0[index])));
+        }
+        // A chunk of `f32` joins those of two neighbouring lanes, in one of two of their own.
+        Fragment::from_own_chunks(|i, j| {
+            let own = [2 * j, 2 * j + 1].map(|j| [0, 1].map(|e| self.chunk(i, j)[e] as f32));
+            let halves = [0, 1].map(|half| {
+                let [left, right] =
+                    own.map(|own| warp::shuffle(own, lane / 4 * 4 + lane % 2 * 2 + half));
+                if lane % 4 < 2 { left } else { right }
+            });
+            T::chunk(|e| T::from_f64(halves[e / 2][e % 2].into()))
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The tiled product: register tiles, and on Hopper the tensor cores for f64.
+//! The tiled product: register tiles, and on Hopper the `f64` tensor cores.
 
 use super::{
     Fragment, Schedule, pipeline,
@@ -19,6 +19,8 @@ pub struct TileShape {
     pub columns: usize,
     /// The blocks that share a multiprocessor of an H100.
     pub resident: usize,
+    /// Whether the sums are made in `f64` on tensor cores, whatever the operands are.
+    pub on_tensor_cores: bool,
     depth: usize,
     stages: usize,
 }
@@ -27,16 +29,18 @@ impl TileShape {
     /// The shape of [`matmul`] with these generic arguments.
     pub const fn of<T: Real, H: Tier, const ROWS: usize, const HELD: usize>() -> Self {
         let (rows, columns) = (2 * ROWS, 2 * Fragment::<T, ROWS, HELD>::COLUMNS);
+        let on_tensor_cores = H::HOPPER && (T::DOUBLE || HELD == 32);
         // On the portable tier the next tiles take registers too.
-        let resident = match HELD * size_of::<T>() {
+        let resident = match HELD * if on_tensor_cores { 8 } else { size_of::<T>() } {
             _ if T::DOUBLE && !H::HOPPER => 2,
             ..=128 => 4,
             _ => 3,
         };
         // A small tile is done with a step sooner, so it takes deeper ones.
-        let depth = if HELD * size_of::<T>() <= 64 { 32 } else { 16 };
+        let depth =
+            if HELD * size_of::<T>() <= 64 || on_tensor_cores && !T::DOUBLE { 32 } else { 16 };
         let stages = if H::HOPPER { 3 } else { 2 };
-        Self { rows, columns, resident, depth, stages }
+        Self { rows, columns, resident, on_tensor_cores, depth, stages }
     }
 
     /// The elements that A and B take in a stage.
@@ -104,23 +108,25 @@ pub(super) unsafe fn multiply<T: Real, H: Tier, const ROWS: usize, const HELD: u
         prefetch(c.corner(job.row, job.column), [rows, columns], thread::rank(), THREADS);
     }
     let operands = job.operands(a, b);
-    let (lane, mut sums) = (warp::lane(), Fragment::<T, ROWS, HELD>::zeros());
+    let lane = warp::lane();
     let own = |a: Tile<T>, b: Tile<T>| {
         (a.block(0, top, depth, ROWS), b.block(0, left, depth, columns / 2))
     };
-    let run = if H::HOPPER && T::DOUBLE {
+    let (sums, run) = if const { TileShape::of::<T, H, ROWS, HELD>().on_tensor_cores } {
+        let mut sums = Fragment::<f64, ROWS, HELD>::zeros();
         // Tensor cores take single elements, so their tiles can lie either way.
         each_step::<T, H, true>(shape, operands, memory, |a, b| {
             let (a, b) = own(a, b);
-            sums.add_product_as::<H>(lane, a.t(), b);
+            sums.add_on_tensor_cores(lane, a.t(), b);
         });
-        1
+        (sums.rounded(lane), 1)
     } else {
+        let mut sums = Fragment::<T, ROWS, HELD>::zeros();
         each_step::<T, H, false>(shape, operands, memory, |a, b| {
             let (a, b) = own(a, b);
             sums.add_outer_products(lane, a, b);
         });
-        T::CHUNK
+        (sums, T::CHUNK)
     };
     // The stages turn into scratch.
     thread::sync_threads();

@@ -25,6 +25,8 @@ pub fn tests() -> Vec<Test> {
             empty_products_have_their_shape,
             unequal_depths_are_refused,
             sliced_sums_repeat_bit_for_bit<f32, f64>,
+            thin_products_of_few_tiles_are_right<f32, f64>,
+            widened_sums_are_rounded_once,
             the_workspace_is_bounded,
             short_memory_takes_a_leaner_path<f32, f64>,
         ],
@@ -169,6 +171,23 @@ fn sliced_sums_repeat_bit_for_bit<T: Real>(gpu: &Device) -> Outcome {
     let first = plan.matmul(&a, &b)?;
     assert!(product_residual(&a, &b, &first) < 8.0);
     assert_eq!(plan.matmul(&a, &b)?, first);
+    Ok(())
+}
+
+/// There are a few more tiles than multiprocessors.
+fn thin_products_of_few_tiles_are_right<T: Real>(gpu: &Device) -> Outcome {
+    let wide = 64 * gpu.properties().multiprocessors + 37;
+    check::<T>(gpu, [35, wide, 700], LAYOUTS[1])?;
+    check::<T>(gpu, [wide, 50, 700], LAYOUTS[2])
+}
+
+fn widened_sums_are_rounded_once(gpu: &Device) -> Outcome {
+    let widens = gpu.tier() == Level::Hopper && gpu.properties().double_slowdown <= 2;
+    let [a, b] = operands::<f32>([70, 50, 300], LAYOUTS[0]).map(|matrix| matrix.abs());
+    for kernel in [2, 3] {
+        let residual = product_residual(&a, &b, &forced(gpu, kernel, 1).matmul(&a, &b)?);
+        assert_eq!(residual <= 0.5, widens, "{residual} with kernel {kernel}");
+    }
     Ok(())
 }
 
