@@ -99,7 +99,7 @@ pub(super) fn chunks<T: Real>(
 
 /// The order of a large member with its padding.
 pub(super) fn large_side(n: usize) -> usize {
-    n.next_multiple_of(large::ALIGNMENT)
+    large::padded(n as u32) as usize
 }
 
 /// The grid in which a block takes each of `count` members of order `n`.
