@@ -10,6 +10,9 @@ pub struct Tuning {
     pub product: ProductTuning,
     /// The columns of one panel of LU, up to 128.
     pub panel_columns: usize,
+    /// A panel whose columns have more bytes than this is half as wide, which leaves more of its
+    /// updates to the product.
+    pub tall_panel_bytes: usize,
     /// The threads that a block of a panel prefers: 128 or 256.
     pub panel_threads: usize,
     /// A panel of up to this many rows goes to a single block.
@@ -22,7 +25,8 @@ pub struct Tuning {
     pub panel_grid_block_rows: usize,
     /// The most blocks in a panel's cooperative grid. A taller panel goes column by column.
     pub panel_grid_blocks: usize,
-    /// From each of these heights on, LU's blocks are twice as wide, for deeper products.
+    /// From each of these heights on, LU's blocks are twice as wide, for deeper products. A
+    /// tall matrix counts as a square of its area.
     pub wide_block_rows: [usize; 4],
     /// An update of this many elements or more runs beside the next panel.
     pub look_ahead_elements: usize,
@@ -59,6 +63,7 @@ impl Default for Tuning {
         Self {
             product: ProductTuning::default(),
             panel_columns: 128,
+            tall_panel_bytes: 64 << 10,
             panel_threads: 256,
             panel_solo_rows: 256,
             panel_cluster_block_rows: 128,

@@ -3,6 +3,7 @@
 use super::{Place, parts::Summary};
 use crate::{
     Device, Error, Operand, Real, Result,
+    device::LINE_BYTES,
     operand::Resident,
     spread::{self, Anywhere, Need},
 };
@@ -27,7 +28,7 @@ pub struct Lu<T> {
     pub(super) orders: OnceLock<Buffer<u32>>,
 }
 
-/// L below the diagonal and U on and above it, by rows that are padded to whole chunks.
+/// L below the diagonal and U on and above it, by rows that are padded to whole chunks or more.
 enum Factors<T> {
     Device(Buffer<T>),
     Host(Array2<T>),
@@ -136,14 +137,17 @@ impl<T: Real> Lu<T> {
 }
 
 /// `columns`, padded to whole chunks.
-pub(super) fn pitch<T: Real>(columns: usize) -> usize {
+pub(super) fn in_chunks<T: Real>(columns: usize) -> usize {
     columns.next_multiple_of(T::CHUNK)
 }
 
+/// Rows start on lines of the cache, or on as large a part of one as wastes a sixteenth at most.
 fn room<T: Real>(device: &Device, (m, n): (usize, usize)) -> Result<Buffer<T>> {
-    Ok(device.queue().stream.allocate(m.saturating_mul(pitch::<T>(n)))?)
+    let alignment = 1 << (n / 16).clamp(T::CHUNK, LINE_BYTES / size_of::<T>()).ilog2();
+    Ok(device.queue().stream.allocate(m.saturating_mul(n.next_multiple_of(alignment)))?)
 }
 
 fn padded<T: Real>(factors: &Buffer<T>, (m, n): (usize, usize)) -> MatrixView<'_, T> {
-    factors.as_slice().matrix(m, pitch::<T>(n), pitch::<T>(n.max(1)))
+    let pitch = (factors.len() / m.max(1)).max(in_chunks::<T>(n.max(1)));
+    factors.as_slice().matrix(m, in_chunks::<T>(n), pitch)
 }

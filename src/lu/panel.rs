@@ -1,17 +1,24 @@
 //! Choosing and launching the kernel that factors one panel.
 
 use crate::{Error, Level, Real, Result, queue::Queue};
-use cuda_std::{Global, Hopper, Matrix, Portable, warp};
+use cuda_std::{Global, Hopper, Matrix, Portable, Tier, warp};
 use ferrowarp_host::{self as host, Buffer, Grid, Kernel, MatrixView, Slice};
 use ferrowarp_kernels::lu::{self, Candidate, MAILBOX_WORDS, PANEL_THREADS, panel};
+use std::cmp::Reverse;
 
 /// The most columns that [`Panels::by_columns`] takes.
 pub const NARROW: usize = 4;
 
 type PanelKernel<T> = Kernel<(Matrix<T>, Global<u32>, u32, Global<u64>, Global<u32>)>;
 
-/// An instance of the panel kernel, and the rows that each of its threads holds.
-type Variant<T> = (PanelKernel<T>, usize);
+/// An instance of the panel kernel.
+#[derive(Clone, Copy)]
+struct Variant<T> {
+    kernel: PanelKernel<T>,
+    /// The columns of a leaf, and the rows that each thread holds.
+    width: usize,
+    held: usize,
+}
 
 /// The panels of one factorisation, in order.
 pub struct Panels<'a> {
@@ -95,8 +102,8 @@ impl<'a> Panels<'a> {
         Ok(())
     }
 
-    /// The kernel, blocks and threads for `rows` rows: the smallest blocks that hold them, from
-    /// the size that the tuning asks for.
+    /// The kernel, blocks and threads for `rows` rows: the widest leaves and the smallest blocks
+    /// that hold them, from the size that the tuning asks for.
     fn plan<T: Real>(
         &self,
         rows: usize,
@@ -109,19 +116,20 @@ impl<'a> Panels<'a> {
             true => tuning.panel_grid_block_rows,
             false => tuning.panel_cluster_block_rows,
         };
-        let fits = |(kernel, _): &Variant<T>| {
-            kernel.instance().is_some_and(|i| i.shared_bytes <= device.properties().shared_memory)
+        let fits = |variant: &Variant<T>| {
+            let instance = variant.kernel.instance();
+            instance.is_some_and(|i| i.shared_bytes <= device.properties().shared_memory)
         };
         let variants = variants::<T>(device.tier(), cooperative).into_iter().filter(fits);
         let sizes = [PANEL_THREADS / 2, PANEL_THREADS];
-        let mut plans: Vec<_> = variants
-            .flat_map(|(kernel, held)| sizes.map(|threads| (kernel, held * threads, threads)))
+        variants
+            .flat_map(|variant| sizes.map(|threads| (variant, variant.held * threads, threads)))
             .filter(|&(_, height, _)| rows.div_ceil(height) <= most)
-            .collect();
-        plans.sort_by_key(|&(_, height, threads)| {
-            (height < wanted, height.abs_diff(wanted), threads.abs_diff(tuning.panel_threads))
-        });
-        plans.first().map(|&(kernel, height, threads)| (kernel, rows.div_ceil(height), threads))
+            .min_by_key(|&(variant, height, threads)| {
+                let distances = [height.abs_diff(wanted), threads.abs_diff(tuning.panel_threads)];
+                (height < wanted, Reverse(variant.width), distances)
+            })
+            .map(|(variant, height, threads)| (variant.kernel, rows.div_ceil(height), threads))
     }
 
     fn post(&mut self, first: usize) -> Result<(Slice<'_, u64>, Slice<'_, u32>)> {
@@ -137,21 +145,27 @@ impl<'a> Panels<'a> {
     }
 }
 
+fn variant<T: Real, H: Tier, const WIDTH: usize, const ROWS: usize, const COOPERATIVE: bool>()
+-> Variant<T> {
+    Variant { kernel: panel::<T, H, WIDTH, ROWS, COOPERATIVE>(), width: WIDTH, held: ROWS }
+}
+
 /// Those that are not compiled for `T` have no instance.
 fn variants<T: Real>(tier: Level, cooperative: bool) -> Vec<Variant<T>> {
     match (tier, cooperative) {
         (Level::Portable, false) => vec![],
         (Level::Portable, true) => {
-            vec![(panel::<T, Portable, 16, 1, true>(), 1), (panel::<T, Portable, 16, 2, true>(), 2)]
+            vec![variant::<T, Portable, 16, 1, true>(), variant::<T, Portable, 16, 2, true>()]
         }
         (Level::Hopper, false) => vec![
-            (panel::<T, Hopper, 32, 1, false>(), 1),
-            (panel::<T, Hopper, 32, 2, false>(), 2),
-            (panel::<T, Hopper, 32, 4, false>(), 4),
-            (panel::<T, Hopper, 16, 4, false>(), 4),
+            variant::<T, Hopper, 32, 1, false>(),
+            variant::<T, Hopper, 32, 2, false>(),
+            variant::<T, Hopper, 32, 4, false>(),
+            variant::<T, Hopper, 16, 3, false>(),
+            variant::<T, Hopper, 16, 4, false>(),
         ],
         (Level::Hopper, true) => {
-            vec![(panel::<T, Hopper, 16, 4, true>(), 4), (panel::<T, Hopper, 32, 4, true>(), 4)]
+            vec![variant::<T, Hopper, 16, 4, true>(), variant::<T, Hopper, 32, 4, true>()]
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Diagonal,
-    factor::pitch,
+    factor::in_chunks,
     panel::{NARROW, Panels},
     triangle::Swaps,
 };
@@ -40,14 +40,16 @@ impl Queue<'_> {
         let device = &self.device.clone().with_tuning(tuning);
         let (main, background) = (Queue { device, ..self }, device.background());
 
-        let width = |rows| {
-            let heights = device.tuning().wide_block_rows;
-            device.tuning().panel_width() << heights.iter().filter(|&&least| rows >= least).count()
+        let width = |rest: MatrixView<T>| {
+            // A tall matrix has as much to update as a square of its area.
+            let side = rest.rows().saturating_mul(rest.columns().min(rest.rows())).isqrt();
+            let sides = device.tuning().wide_block_rows;
+            device.tuning().panel_width() << sides.iter().filter(|&&least| side >= least).count()
         };
         let free = device.properties().multiprocessors;
         let mut schedule = Schedule { main, panels: Panels::new(main, pivots.len()), free };
         let result = source
-            .map_or(Ok(None), |source| schedule.place(source, a, width(a.rows()), background))
+            .map_or(Ok(None), |source| schedule.place(source, a, width(a), background))
             .and_then(|pending| schedule.blocked(a, pivots, 0, &width, Some(background), pending));
         if result.is_err() {
             // The matrix must outlive the work that is still queued.
@@ -85,7 +87,7 @@ impl Schedule<'_> {
         Ok(Some(background.stream.record()?))
     }
 
-    /// Right-looking LU of `a`, which starts at (`first`, `first`), by blocks of `width(rows left)`
+    /// Right-looking LU of `a`, which starts at (`first`, `first`), by blocks of `width(what is left)`
     /// columns. With a `background`, the last columns are updated while the next block is factored.
     /// All but the first block wait for `pending`.
     fn blocked<T: Real>(
@@ -93,15 +95,15 @@ impl Schedule<'_> {
         a: MatrixView<T>,
         pivots: Slice<u32>,
         first: usize,
-        width: &dyn Fn(usize) -> usize,
+        width: &dyn Fn(MatrixView<T>) -> usize,
         background: Option<Queue>,
         mut pending: Option<Event>,
     ) -> Result<()> {
         let (main, all, mut done, mut swapping) = (self.main, self.free, 0, None);
         while done < pivots.len() {
-            let steps = width(a.rows() - done).min(pivots.len() - done);
             let (left, rest) = a.split_rows(done).1.split_columns(done);
-            let (block, right) = rest.split_columns(pitch::<T>(steps));
+            let steps = width(rest).min(pivots.len() - done);
+            let (block, right) = rest.split_columns(in_chunks::<T>(steps));
             let own = pivots.slice(done..done + steps);
             self.block(block, own, first + done)?;
             if let Some(update) = pending.take() {
@@ -118,7 +120,7 @@ impl Schedule<'_> {
 
             let l21 = block.split_rows(steps).1.split_columns(steps).0;
             let (u12, a22) = right.split_rows(steps);
-            let now = background.map_or(a22.columns(), |_| self.urgent(a22, width(a22.rows())));
+            let now = background.map_or(a22.columns(), |_| self.urgent(a22, width(a22)));
             let ((u12, u13), (a22, a23)) = (u12.split_columns(now), a22.split_columns(now));
             main.gemm_within(all, -T::ONE, l21, u12, T::ONE, a22)?;
             if let Some(background) = background.filter(|_| !a23.is_empty()) {
@@ -165,7 +167,9 @@ impl Schedule<'_> {
 
     /// Factors a block whose columns are all steps, but for part of a chunk.
     fn block<T: Real>(&mut self, a: MatrixView<T>, pivots: Slice<u32>, first: usize) -> Result<()> {
-        let widest = self.main.device.tuning().panel_width();
+        let tuning = self.main.device.tuning();
+        let is_tall = a.rows() * size_of::<T>() > tuning.tall_panel_bytes;
+        let widest = (tuning.panel_width() >> usize::from(is_tall)).next_multiple_of(NARROW);
         let narrower = match pivots.len() {
             steps if steps > widest => (steps / 4).next_multiple_of(widest),
             _ if self.panels.in_registers(a, pivots, first)? => return Ok(()),

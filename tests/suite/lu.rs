@@ -35,14 +35,21 @@ pub fn tests() -> Vec<Test> {
 fn paths() -> Vec<(&'static str, Tuning)> {
     let teams = Tuning { panel_solo_rows: 0, ..Tuning::default() };
     let grid = Tuning { panel_cluster_blocks: 0, ..teams.clone() };
+    let block_rows = |panel_cluster_block_rows, panel_threads| Tuning {
+        panel_cluster_block_rows,
+        panel_threads,
+        ..teams.clone()
+    };
     let deep =
         Tuning { panel_columns: 8, wide_block_rows: [100, 200, 270, 290], ..Tuning::default() };
     vec![
         ("default", Tuning::default()),
         ("cluster", teams.clone()),
-        ("wide blocks of threads", Tuning { panel_threads: 256, ..teams.clone() }),
-        ("two rows a thread", Tuning { panel_cluster_block_rows: 256, ..teams.clone() }),
-        ("four rows a thread", Tuning { panel_cluster_block_rows: 512, ..teams }),
+        ("small blocks of threads", Tuning { panel_threads: 128, ..teams.clone() }),
+        ("two rows a thread", block_rows(256, 128)),
+        ("three rows a thread", block_rows(768, 256)),
+        ("four rows a thread", block_rows(1024, 256)),
+        ("half as wide", Tuning { tall_panel_bytes: 800, panel_columns: 40, ..teams }),
         ("cooperative grid", Tuning { panel_grid_block_rows: 1, ..grid.clone() }),
         ("column by column", Tuning { panel_grid_blocks: 0, ..grid }),
         ("nested blocks and look-ahead", Tuning { look_ahead_elements: 0, ..deep.clone() }),
@@ -290,7 +297,8 @@ fn takes_empty_matrices(gpu: &Device) -> Outcome {
 
 /// Too large for the oracle, so the factors are checked on a few random vectors.
 fn factors_large_matrices<T: Real>(gpu: &Device) -> Outcome {
-    for (m, n) in [(1537, 1537), (17_000, 2500), (20_001, 131), (300_000, 9), (131, 9001)] {
+    let tall = [(10_249, 317), (15_001, 200), (17_000, 2500), (20_001, 131), (300_000, 9)];
+    for (m, n) in tall.into_iter().chain([(1537, 1537), (131, 9001)]) {
         let (a, probes) = (uniform::<T, _>((m, n), 1), gpu.upload(&uniform::<T, _>((n, 2), 2))?);
         let lu = gpu.lu(&a)?;
         let found = gpu.matmul(&lu.l()?, &gpu.matmul(&lu.u()?, &probes)?)?.download()?;

@@ -39,6 +39,7 @@ const fn shared_bytes<T: Real>(width: usize, rows: usize) -> usize {
     shared = shared_bytes::<T>(WIDTH, ROWS) + Team::<T, H, WIDTH, COOPERATIVE>::SHARED_BYTES,
     instances(T = [f32, f64], H = [Hopper], WIDTH = [32], ROWS = [1, 2], COOPERATIVE = [false]),
     instances(T = [f32], H = [Hopper], WIDTH = [32], ROWS = [4], COOPERATIVE = [false, true]),
+    instances(T = [f64], H = [Hopper], WIDTH = [16], ROWS = [3], COOPERATIVE = [false]),
     instances(T = [f64], H = [Hopper], WIDTH = [16], ROWS = [4], COOPERATIVE = [false, true]),
     instances(T = [f32, f64], H = [Portable], WIDTH = [16], ROWS = [1, 2], COOPERATIVE = [true]),
 )]
