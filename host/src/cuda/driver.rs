@@ -38,6 +38,11 @@ impl LaunchAttribute {
         Self::new(4, &[blocks, 1, 1])
     }
 
+    /// Programmatic stream serialisation: the kernel itself waits for the one before it.
+    pub fn early() -> Self {
+        Self::new(6, &[1])
+    }
+
     fn new(id: u32, words: &[u32]) -> Self {
         let mut value = [0; 16];
         value[..words.len()].copy_from_slice(words);

@@ -45,9 +45,17 @@ pub(crate) struct Gpu {
     properties: Properties,
     /// Freed memory stays here for the next allocation, in stream order.
     pool: Handle,
-    /// The module and the function of each loaded kernel, by the address of its instance.
-    kernels: Mutex<HashMap<usize, [Handle; 2]>>,
+    /// Each loaded kernel, by the address of its instance.
+    kernels: Mutex<HashMap<usize, Loaded>>,
     context: cust::context::Context,
+}
+
+#[derive(Clone, Copy)]
+struct Loaded {
+    module: Handle,
+    function: Handle,
+    /// Whether it may start before the kernel before it has ended.
+    early: bool,
 }
 
 // SAFETY, for this file: handles are live and of this context, which `enter` makes current, and
@@ -87,11 +95,11 @@ impl Gpu {
         Ok(bytes as usize)
     }
 
-    /// The function of a launch. The driver compiles its module at the first call.
-    fn function(&self, &Launch { program, instance, .. }: &Launch) -> Result<Handle> {
+    /// The kernel of a launch. The driver compiles its module at the first call.
+    fn load(&self, &Launch { program, instance, .. }: &Launch) -> Result<Loaded> {
         let (mut kernels, key) = (lock(&self.kernels), ptr::from_ref(instance).addr());
-        if let Some(&[_, function]) = kernels.get(&key) {
-            return Ok(function);
+        if let Some(&loaded) = kernels.get(&key) {
+            return Ok(loaded);
         }
         let refuse = |cause| Error::Launch { kernel: instance.symbol, cause };
         let c_string = |text| CString::new(text).map_err(|error| refuse(error.to_string()));
@@ -125,8 +133,9 @@ impl Gpu {
                 driver.cuFuncSetAttribute(function, FUNCTION_LARGE_CLUSTERS, 1)?;
             }
         }
-        kernels.insert(key, [module, function]);
-        Ok(function)
+        // The driver's compiler may move a load of read-only data ahead of the wait.
+        let early = text.contains("griddepcontrol.wait") && !text.contains(".nc.");
+        Ok(*kernels.entry(key).or_insert(Loaded { module, function, early }))
     }
 }
 
@@ -136,7 +145,7 @@ impl Drop for Gpu {
             driver.cuCtxSynchronize()?;
             lock(&self.kernels)
                 .values()
-                .try_for_each(|&[module, _]| driver.cuModuleUnload(module))?;
+                .try_for_each(|loaded| driver.cuModuleUnload(loaded.module))?;
             driver.cuMemPoolDestroy(self.pool)
         });
     }
@@ -277,9 +286,10 @@ impl Backend for Gpu {
     }
 
     unsafe fn launch(&self, stream: Handle, launch: Launch) -> Result<()> {
-        let (function, shape) = (self.function(&launch)?, launch.shape);
+        let (Loaded { function, early, .. }, shape) = (self.load(&launch)?, launch.shape);
         let mut attributes = Vec::new();
         attributes.extend(shape.cooperative.then(LaunchAttribute::cooperative));
+        attributes.extend((early && !shape.cooperative).then(LaunchAttribute::early));
         attributes.extend((shape.cluster > 1).then(|| LaunchAttribute::cluster(shape.cluster)));
         let config = LaunchConfig {
             grid: shape.grid,

@@ -77,6 +77,7 @@ impl Kernel<'_> {
                 const _: usize = #shared;
                 #[unsafe(export_name = #symbol)]
                 unsafe extern "C" fn __entry(#(#flat_names: #entry_types),*) {
+                    ::cuda_std::launch::begin::<#tier>();
                     unsafe { #name::<#(#generics),*>(#(#arguments),*) }
                 }
                 #[unsafe(export_name = #record)]

@@ -16,6 +16,18 @@ pub const fn record<H: Tier>(
     [H::LEVEL as u32, threads as u32, resident as u32, grid_constants, origin, x, y, z]
 }
 
+/// The first step of every kernel. On Hopper a kernel may be launched while the one before it in its
+/// stream is ending, and it waits here until that one's writes can be read.
+#[cfg(target_os = "cuda")]
+#[doc(hidden)]
+#[inline]
+pub fn begin<H: Tier>() {
+    if H::HOPPER {
+        // SAFETY: it only waits.
+        unsafe { core::arch::asm!("griddepcontrol.wait;") }
+    }
+}
+
 /// The FNV-1a hash of a kernel's module path.
 #[doc(hidden)]
 pub const fn origin(path: &str) -> u32 {
