@@ -1,8 +1,9 @@
 //! Products of `bf16` matrices.
 
 use super::{
-    launch::lacks_memory,
-    plan::{HALF, Means},
+    estimate::{Cut, Means},
+    launch::{clusters, lacks_memory},
+    plan::HALF,
     product::Product,
 };
 use crate::{Level, Result, queue::Queue};
@@ -78,18 +79,14 @@ impl Queue<'_> {
         };
         let multiprocessors = self.device.properties().multiprocessors;
         let attempt = |workspace| {
-            let means = Means { multiprocessors, workspace };
-            let (_, schedule) = HALF.schedule::<Bf16>(
-                &self.device.tuning().product,
-                product.shape(),
-                means,
-                f64::INFINITY,
-            );
+            let means = Means { multiprocessors, cluster_blocks: 1, workspace };
+            let tuning = &self.device.tuning().product;
+            let (_, Cut { schedule, .. }) = HALF.cut(product.task(), means, tuning, f64::INFINITY);
             self.in_slices(product, schedule, |partials| {
                 let arguments = (product.factors, a, b, product.c, schedule, partials);
                 // SAFETY: the shapes agree, the maps lie as the kernel says, and their matrices
                 // outlive the launch.
-                unsafe { self.launch(kernel, means.clusters(schedule), arguments) }
+                unsafe { self.launch(kernel, clusters(schedule, means), arguments) }
             })
         };
         let outcome = attempt(true);

@@ -1,21 +1,30 @@
 //! The one product that the public calls, LU and the solves all use.
 
 use super::{
-    plan::{Direct, Means, Method, plan, plan_vector},
+    estimate::{Cut, Means},
+    plan::{Direct, Method, Plan, plan},
     product::Product,
 };
-use crate::{Error, Real, Result, queue::Queue};
+use crate::{
+    Error, Level, Real, Result,
+    queue::{Queue, with_tier},
+};
 use cuda_std::hopper::{Bf16, Element, F16, Half};
-use ferrowarp_host::{Grid, MatrixView};
+use ferrowarp_host::{self as host, Grid, MatrixView};
 use ferrowarp_kernels::matmul::{
     Schedule,
-    hopper::{matmul_mapped, matmul_refused, matmul_split, pack, packed_len, pieces},
-    sum_slices, summing_threads, times_vector,
+    hopper::{CLUSTER, matmul_mapped, matmul_refused, matmul_split, pack, packed_len, pieces},
+    sum_slices, summing_threads,
 };
 
 /// Whether a call failed for want of memory. It has then changed nothing.
 pub(super) fn lacks_memory(outcome: &Result<()>) -> bool {
     matches!(outcome, Err(Error::Device(error)) if error.is_lack_of_memory())
+}
+
+/// The grid of a persistent kernel whose tiles take a [`CLUSTER`] each.
+pub(super) fn clusters(schedule: Schedule, means: Means) -> Grid {
+    Grid::blocks(schedule.jobs().min(means.multiprocessors / CLUSTER) * CLUSTER).cluster(CLUSTER)
 }
 
 // SAFETY, for this impl: a product's shapes agree, and each schedule is for its kernel's tile.
@@ -42,7 +51,19 @@ impl Queue<'_> {
         beta: T,
         c: MatrixView<T>,
     ) -> Result<()> {
-        let means = Means { multiprocessors: multiprocessors.max(1), workspace: true };
+        let (device, tuning) = (self.device.properties(), &self.device.tuning().product);
+        // Beside other work, a cluster might wait long for multiprocessors that lie together.
+        let alone =
+            multiprocessors == device.multiprocessors && self.device.tier() == Level::Hopper;
+        let means = Means {
+            multiprocessors: multiprocessors.max(1),
+            cluster_blocks: if alone {
+                device.cluster_blocks.min(tuning.cluster_blocks)
+            } else {
+                1
+            },
+            workspace: true,
+        };
         self.multiply(Product::new([alpha, beta], [a, b, c]), means)?;
         self.advance(a.rows(), a.columns(), b.columns())
     }
@@ -58,53 +79,57 @@ impl Queue<'_> {
                 .flatten()
                 .try_for_each(|half| self.multiply(half, means));
         }
-        // The narrowest `f32` tile stands upright. Turning a deep product costs it little.
-        let [rows, columns, depth] = product.shape();
-        let flat = !T::DOUBLE && rows <= 32 && rows < columns && depth >= 128;
-        let product = if rows == 1 || flat { product.t() } else { product };
-        let (method, schedule) = match product.c.columns() {
-            1 => (
-                Method::Tiled(times_vector::<T>()),
-                plan_vector(product.shape(), product.a.is_row_major(), means),
-            ),
-            _ => plan(self.device, product, means),
-        };
+        let plan = plan(self.device, product, means);
         let tuning = &self.device.tuning().product;
         let packed_len = if tuning.rough { packed_len::<F16> } else { packed_len::<Bf16> };
-        if matches!(method, Method::Split)
+        if matches!(plan.method, Method::Split)
             && packed_len(all_pieces(product.shape())) * size_of::<Bf16>() > tuning.workspace
             && let Some(halves) = product.halves(3)
         {
             return halves.into_iter().try_for_each(|half| self.multiply(half, means));
         }
+        let outcome = self.carry_out(plan, means);
+        match outcome {
+            Err(Error::Device(host::Error::TooManyBlocks { .. })) if means.cluster_blocks > 1 => {
+                self.multiply(product, Means { cluster_blocks: 1, ..means })
+            }
+            _ if means.workspace && lacks_memory(&outcome) => {
+                self.multiply(product, Means { workspace: false, ..means })
+            }
+            _ => outcome,
+        }
+    }
+
+    fn carry_out<T: Real>(self, plan: Plan<T>, means: Means) -> Result<()> {
+        let Plan { product, method, cut: Cut { schedule, joined } } = plan;
+        if let (true, Method::Tiled(kernel) | Method::Widened(kernel)) = (joined, method) {
+            let grid = Grid::blocks_3d([schedule.slices(), schedule.sliced_tiles(), 1]);
+            return self.direct(kernel, grid.cluster(schedule.slices()), product, schedule, None);
+        }
         let blocks = schedule.jobs().min(means.multiprocessors);
-        let outcome = self.in_slices(product, schedule, |partials| match method {
+        self.in_slices(product, schedule, |partials| match method {
             Method::Tiled(kernel) | Method::Widened(kernel) => {
-                self.direct(kernel, schedule.jobs(), product, schedule, partials)
+                self.direct(kernel, Grid::blocks(schedule.jobs()), product, schedule, partials)
             }
             Method::Double(kernel) => self.direct(
                 kernel,
-                blocks,
+                Grid::blocks(blocks),
                 product.cast(),
                 schedule,
                 partials.map(MatrixView::cast),
             ),
             Method::Mapped => self.by_maps(
-                means.clusters(schedule),
+                clusters(schedule, means),
                 product.cast(),
                 schedule,
                 partials.map(MatrixView::cast),
             ),
             Method::Split => {
-                let split =
-                    if tuning.rough { Self::split::<F16, 6> } else { Self::split::<Bf16, 4> };
+                let rough = self.device.tuning().product.rough;
+                let split = if rough { Self::split::<F16, 6> } else { Self::split::<Bf16, 4> };
                 split(self, blocks, product.cast(), schedule, partials.map(MatrixView::cast))
             }
-        });
-        match means.workspace && lacks_memory(&outcome) {
-            true => self.multiply(product, Means { workspace: false, ..means }),
-            false => outcome,
-        }
+        })
     }
 
     /// Runs `multiply` with room for the schedule's partial sums, if it has any, and adds them up.
@@ -122,18 +147,19 @@ impl Queue<'_> {
         let partials = buffer.as_slice().matrix(rows, columns, columns);
         multiply(Some(partials))?;
         let grid = Grid::cover(summing_threads::<T::Sum>(schedule));
-        unsafe { self.launch(sum_slices::<T>(), grid, (factors, c, schedule, partials)) }
+        let kernel = with_tier!(self.device, H => sum_slices::<T, H>());
+        unsafe { self.launch(kernel, grid, (factors, c, schedule, partials)) }
     }
 
     fn direct<T: Real>(
         self,
         kernel: Direct<T>,
-        blocks: usize,
+        grid: Grid,
         Product { factors, a, b, c }: Product<T>,
         schedule: Schedule,
         partials: Option<MatrixView<T>>,
     ) -> Result<()> {
-        unsafe { self.launch(kernel, Grid::blocks(blocks), (factors, a, b, c, schedule, partials)) }
+        unsafe { self.launch(kernel, grid, (factors, a, b, c, schedule, partials)) }
     }
 
     fn by_maps(

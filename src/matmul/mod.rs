@@ -1,5 +1,6 @@
 //! Matrix products.
 
+mod estimate;
 mod half;
 mod launch;
 mod plan;

@@ -71,7 +71,7 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
     #[inline]
     pub fn update(mut self, c: Matrix<T>, [alpha, beta]: [T; 2], run: usize, scratch: Shared<T>) {
         self.scale(alpha);
-        let (lane, first_row) = (warp::lane(), |i: usize| i / run * 8 * run + i % run);
+        let (lane, first_row) = (warp::lane(), |i| Self::first_row(i, run));
         if !Self::fits(c) {
             let own = c.clip(lane / Self::COLUMNS * run, lane % Self::COLUMNS, ROWS, Self::COLUMNS);
             return (0..Self::DOWN).for_each(|i| {
@@ -92,6 +92,20 @@ impl<T: Real, const ROWS: usize, const HELD: usize> Fragment<T, ROWS, HELD> {
             });
         }
         Self::each_chunk(|i, j| own.write_chunk(first_row(i), 4 * j * T::CHUNK, self.chunk(i, j)));
+    }
+
+    /// The row and column of an `element` among the chunks that the lanes visit in this `turn` of
+    /// [`Fragment::for_each`], laid end to end. The `run` is that of [`Fragment::update`].
+    #[inline]
+    pub fn place(turn: usize, element: usize, run: usize) -> [usize; 2] {
+        let (i, j, width) = (turn / Self::ACROSS, turn % Self::ACROSS, 4 * T::CHUNK);
+        [Self::first_row(i, run) + element / width * run, j * width + element % width]
+    }
+
+    /// Row `i` of lane 0.
+    #[inline]
+    fn first_row(i: usize, run: usize) -> usize {
+        i / run * 8 * run + i % run
     }
 
     /// Lays every lane's row `i` out in `scratch`, as a band of eight rows.

@@ -7,6 +7,7 @@ mod convert;
 mod element;
 mod fragment;
 pub mod hopper;
+mod join;
 mod schedule;
 mod slices;
 mod staging;

@@ -3,9 +3,6 @@
 use bytemuck::{Pod, Zeroable};
 use cuda_std::prelude::*;
 
-/// The depth of a slice is a multiple of this, and so of every kernel's step.
-const SLICE_STEP: usize = 64;
-
 /// Rows of tiles that run side by side, so that they share their operands in the L2 cache.
 const BAND: u32 = 8;
 
@@ -54,10 +51,11 @@ impl Schedule {
         Self { depth, slice_depth: depth, tile, tiles, whole, slices: 1 }
     }
 
-    /// The same, with the last `tiles` tiles each cut into at most `slices` slices.
+    /// The same, with the last `tiles` tiles each cut into at most `slices` slices. Those
+    /// start at multiples of the kernel's `step`.
     #[inline]
-    pub fn sliced(self, tiles: usize, slices: usize) -> Self {
-        let slice_depth = self.depth.div_ceil(slices).max(1).next_multiple_of(SLICE_STEP);
+    pub fn sliced(self, tiles: usize, slices: usize, step: usize) -> Self {
+        let slice_depth = self.depth.div_ceil(slices).max(1).next_multiple_of(step);
         match self.depth.div_ceil(slice_depth) as u32 {
             0 | 1 => self,
             slices => Self { slice_depth, slices, whole: self.whole - tiles as u32, ..self },

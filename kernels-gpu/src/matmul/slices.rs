@@ -2,6 +2,7 @@
 
 use super::{Schedule, element::update};
 use cuda_std::{
+    Hopper, Portable,
     hopper::{Bf16, Element},
     prelude::*,
 };
@@ -21,13 +22,19 @@ pub fn summing_threads<T: Real>(schedule: Schedule) -> usize {
     schedule.sliced_tiles() * rows * columns / T::CHUNK * ways(schedule)
 }
 
-/// Adds up the slices of each sliced tile, and gives `c` the result.
+/// Adds up the slices of each sliced tile, and gives `c` the result. On the Hopper tier it starts
+/// sooner.
 ///
 /// # Safety
 /// `partials` has aligned rows and holds the sums of `schedule`, whose tile has a power of two as
 /// each side. The grid covers [`summing_threads`].
-#[kernel(threads = 128, instances(T = [f32, f64, Bf16]))]
-pub unsafe fn sum_slices<T: Element>(
+#[kernel(
+    threads = 128,
+    tier = H,
+    instances(T = [f32, f64], H = [Portable, Hopper]),
+    instances(T = [Bf16], H = [Hopper]),
+)]
+pub unsafe fn sum_slices<T: Element, H: Tier>(
     factors: [<T as Element>::Sum; 2],
     c: Matrix<T>,
     schedule: Schedule,
@@ -62,8 +69,6 @@ pub unsafe fn sum_slices<T: Element>(
         }
     }
     if way == 0 {
-        for e in 0..T::Sum::CHUNK {
-            update(c, [row, column + e], factors, sums[e]);
-        }
+        update(c, factors, T::Sum::CHUNK, |e| ([row, column + e], sums[e]));
     }
 }

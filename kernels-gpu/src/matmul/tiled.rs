@@ -1,11 +1,13 @@
 //! The tiled product: register tiles, and on Hopper the `f64` tensor cores.
 
 use super::{
-    Fragment, Schedule, pipeline,
+    Fragment, Schedule,
+    join::Join,
+    pipeline,
     schedule::Job,
     staging::{Loader, prefetch},
 };
-use cuda_std::{Hopper, Portable, prelude::*};
+use cuda_std::{Hopper, Portable, cluster::Barriers, prelude::*};
 
 /// Two by two warps.
 pub(super) const THREADS: usize = 128;
@@ -49,9 +51,15 @@ impl TileShape {
         [Loader::<T, TURNS>::room([depth, rows]), Loader::<T, TURNS>::room([depth, columns])]
     }
 
-    pub(super) const fn shared_bytes<T: Real>(self) -> usize {
+    /// The elements that all stages take.
+    const fn room<T: Real>(self) -> usize {
         let [a, b] = self.rooms::<T, true>();
-        shared::bytes::<T>(self.stages * (a + b))
+        self.stages * (a + b)
+    }
+
+    /// Those, and a barrier.
+    pub(super) const fn shared_bytes<T: Real>(self) -> usize {
+        shared::bytes::<T>(self.room::<T>()) + shared::bytes::<u64>(1)
     }
 }
 
@@ -61,7 +69,8 @@ impl TileShape {
 ///
 /// # Safety
 /// The shapes agree, `c` overlaps neither operand nor itself, and `partials` suits `schedule`,
-/// whose tile is that of [`TileShape`]. There is a block for every job.
+/// whose tile is that of [`TileShape`]. There is a block for every job, in a row. Or, on Hopper and
+/// with no `partials`, each row of the grid is a cluster with a block for each slice of one tile.
 #[kernel(
     threads = THREADS,
     resident = TileShape::of::<T, H, ROWS, HELD>().resident,
@@ -82,29 +91,32 @@ pub unsafe fn matmul<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     schedule: Schedule,
     partials: Matrix<T>,
 ) {
+    let job = schedule.job(thread::block_idx_x() * thread::grid_dim_y() + thread::block_idx_y());
+    let joins = H::HOPPER && schedule.slices() > 1 && partials.rows() == 0;
     // SAFETY: the attribute asks for the shared memory.
-    unsafe {
-        let job = schedule.job(thread::block_idx_x());
-        multiply::<T, H, ROWS, HELD>(job, factors, [a, b, c, partials]);
-    }
+    unsafe { multiply::<T, H, ROWS, HELD>(job, joins, factors, [a, b, c, partials]) }
 }
 
-/// Does one job of [`matmul`], in all of the block's shared memory.
+/// Does one job of [`matmul`], in all of the block's shared memory. A slice that `joins` is added to
+/// the others of its cluster.
 ///
 /// # Safety
 /// The block has that kernel's threads and shared memory.
 #[inline]
 pub(super) unsafe fn multiply<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(
     job: Job,
+    joins: bool,
     factors: [T; 2],
     [a, b, c, partials]: [Matrix<T>; 4],
 ) {
     let shape @ TileShape { rows, columns, depth, .. } =
         const { TileShape::of::<T, H, ROWS, HELD>() };
-    let (top, left) = (warp::rank() / 2 % 2 * ROWS, warp::rank() % 2 * (columns / 2));
+    let corner = |warp: usize| [warp / 2 % 2 * ROWS, warp % 2 * (columns / 2)];
+    let [top, left] = corner(warp::rank());
     // SAFETY: barriers order the accesses.
-    let memory = unsafe { shared::Arena::new() }.take(shape.shared_bytes::<T>() / size_of::<T>());
-    if factors[1] != T::ZERO && job.partial.is_none() {
+    let mut arena = unsafe { shared::Arena::new() };
+    let memory = arena.take(shape.room::<T>());
+    if factors[1] != T::ZERO && (job.partial.is_none() || joins && job.k == 0) {
         prefetch(c.corner(job.row, job.column), [rows, columns], thread::rank(), THREADS);
     }
     let operands = job.operands(a, b);
@@ -128,10 +140,15 @@ pub(super) unsafe fn multiply<T: Real, H: Tier, const ROWS: usize, const HELD: u
         });
         (sums, T::CHUNK)
     };
-    // The stages turn into scratch.
-    thread::sync_threads();
     // The tile's place is hidden until here, so that what follows from it holds no registers.
     let [row, column] = [job.row, job.column].map(thread::opaque);
+    if joins {
+        let received = Barriers::new(&mut arena, 1).at(0);
+        let join = Join::<T, { THREADS / warp::SIZE }> { inbox: memory.cast(), received };
+        return join.update(&sums, c.corner(row, column), factors, run, corner);
+    }
+    // The stages turn into scratch.
+    thread::sync_threads();
     let (c, factors) = Job { row, column, ..job }.target(factors, c, partials);
     let len = Fragment::<T, ROWS, HELD>::SCRATCH;
     sums.update(c.corner(top, left), factors, run, memory.part(warp::rank() * len, len));

@@ -75,7 +75,7 @@ pub unsafe fn times_vector<T: Real>(
         }
         if first == 0 {
             let (y, factors) = job.target(factors, y, partials);
-            (0..VECTOR_REACH).for_each(|i| update(y, [row + i * down, 0], factors, sums[i]));
+            update(y, factors, VECTOR_REACH, |i| ([row + i * down, 0], sums[i]));
         }
     }
 }

@@ -25,12 +25,17 @@ pub fn tests() -> Vec<Test> {
             empty_products_have_their_shape,
             unequal_depths_are_refused,
             sliced_sums_repeat_bit_for_bit<f32, f64>,
+            clusters_of_every_size_add_up_their_slices<f32, f64>,
+            thin_products_are_right_either_way_round<f32, f64>,
             thin_products_of_few_tiles_are_right<f32, f64>,
             widened_sums_are_rounded_once,
             the_workspace_is_bounded,
             short_memory_takes_a_leaner_path<f32, f64>,
         ],
-        on_gpu: [updates_at_the_speed_of_memory_lose_no_term<f32, f64>],
+        on_gpu: [
+            updates_at_the_speed_of_memory_lose_no_term<f32, f64>,
+            each_product_of_a_chain_waits_for_the_last<f32, f64>,
+        ],
     };
     own.into_iter().chain(split::tests()).chain(bf16::tests()).collect()
 }
@@ -46,10 +51,14 @@ fn forced(gpu: &Device, kernel: usize, slices: usize) -> Device {
     tuned(gpu, ProductTuning { kernel: Some(kernel), slices: Some(slices), ..Default::default() })
 }
 
-/// The device with each of its kernels in turn, on whole tiles and on sliced ones.
+/// The device with each of its kernels in turn: on whole tiles, on slices that a second kernel adds
+/// up, and on slices that clusters do.
 fn every_plan(gpu: &Device) -> impl Iterator<Item = Device> {
-    let kernels = if gpu.tier() == Level::Hopper { 5 } else { 2 };
-    (0..kernels).flat_map(move |kernel| [1, 3].map(|slices| forced(gpu, kernel, slices)))
+    let (kernels, joining) = if gpu.tier() == Level::Hopper { (5, 1..5) } else { (2, 0..0) };
+    let apart = (0..kernels).flat_map(|kernel| [[kernel, 1, 1], [kernel, 3, 1]]);
+    apart.chain(joining.map(|kernel| [kernel, 3, 3])).map(|[kernel, slices, cluster_blocks]| {
+        tuned(gpu, ProductTuning { cluster_blocks, ..forced(gpu, kernel, slices).tuning().product })
+    })
 }
 
 fn operands<T: Real>([m, n, k]: [usize; 3], layout: [bool; 2]) -> [Array2<T>; 2] {
@@ -66,7 +75,7 @@ fn check<T: Real>(gpu: &Device, shape: [usize; 3], layout: [bool; 2]) -> Outcome
 fn every_kernel_takes_every_layout<T: Real>(gpu: &Device) -> Outcome {
     for (index, plan) in every_plan(gpu).enumerate() {
         // Aligned and not, around the edges of the tiles. Only slices need depth.
-        let depth = 36 + index % 2 * 40;
+        let depth = if plan.tuning().product.slices == Some(1) { 36 } else { 76 };
         for (turn, layout) in LAYOUTS.into_iter().enumerate() {
             let shapes = [[132, 128, depth], [127, 129, depth + 1]];
             let shapes = simulated_or(gpu, &shapes[(turn + index) % 2..][..1], &shapes);
@@ -174,6 +183,40 @@ fn sliced_sums_repeat_bit_for_bit<T: Real>(gpu: &Device) -> Outcome {
     Ok(())
 }
 
+/// They do so without workspace. The portable tier has no clusters, and takes a second kernel.
+fn clusters_of_every_size_add_up_their_slices<T: Real>(gpu: &Device) -> Outcome {
+    let gpu = private(gpu)?;
+    for slices in 2..=gpu.properties().cluster_blocks {
+        let shape @ [m, n, _] = [70, 45, 32 * slices - 5];
+        let ([a, b], old) = (operands::<T>(shape, LAYOUTS[slices % 4]), uniform::<T, _>((m, n), 3));
+        let (x, y) = (gpu.upload(&a)?, gpu.upload(&b)?);
+        for kernel in [3, 4] {
+            // Without tensor maps, `f64` has one kernel less.
+            let kernel = kernel - usize::from(T::DOUBLE);
+            let mut c = gpu.upload(&old)?;
+            gpu.synchronize()?;
+            gpu.context().take_peak_memory()?;
+            forced(&gpu, kernel, slices).gemm(-T::ONE, &x, &y, T::ONE, &mut c)?;
+            let arrays = (a.len() + b.len() + m * n) * size_of::<T>();
+            let joined = gpu.context().take_peak_memory()? <= arrays + 4096;
+            assert_eq!(joined, gpu.tier() == Level::Hopper, "{slices} slices");
+            let expected = widen(&old) - product(&a, &b);
+            assert!(distance(&c.download()?, &expected) < 8.0, "{slices} slices");
+        }
+    }
+    Ok(())
+}
+
+/// A kernel with an oblong tile makes one of the two as its transpose.
+fn thin_products_are_right_either_way_round<T: Real>(gpu: &Device) -> Outcome {
+    let long = simulated_or(gpu, 130, 64 * gpu.properties().multiprocessors + 2);
+    for (index, plan) in every_plan(gpu).enumerate() {
+        check::<T>(&plan, [21, long, 140], LAYOUTS[index % 4])?;
+        check::<T>(&plan, [long, 21, 140], LAYOUTS[index % 4])?;
+    }
+    Ok(())
+}
+
 /// There are a few more tiles than multiprocessors.
 fn thin_products_of_few_tiles_are_right<T: Real>(gpu: &Device) -> Outcome {
     let wide = 64 * gpu.properties().multiprocessors + 37;
@@ -195,7 +238,7 @@ fn the_workspace_is_bounded(gpu: &Device) -> Outcome {
     let workspace = 800 << 10;
     let gpu = tuned(
         &private(gpu)?,
-        ProductTuning { workspace, kernel: Some(0), slices: Some(1), rough: false },
+        ProductTuning { workspace, kernel: Some(0), slices: Some(1), ..Default::default() },
     );
     for shape @ [m, n, _] in [[600, 20, 200], [20, 600, 200], [20, 20, 1100]] {
         let [a, b] = operands::<f32>(shape, LAYOUTS[0]);
@@ -231,6 +274,20 @@ fn updates_at_the_speed_of_memory_lose_no_term<T: Real>(gpu: &Device) -> Outcome
             plan.gemm(sign, &a, &b, T::ONE, &mut c)?;
         }
         assert!(c.download()? == Array2::from_elem((6144, 6144), T::ZERO), "depth {depth}");
+    }
+    Ok(())
+}
+
+/// On Hopper a kernel is launched before the one ahead of it has ended. Each product here turns the
+/// rows by one, into the memory that the one before last has just given back.
+fn each_product_of_a_chain_waits_for_the_last<T: Real>(gpu: &Device) -> Outcome {
+    let (n, links) = (700, 60);
+    let turn = |(i, j)| if j == (i + 1) % n { T::ONE } else { T::ZERO };
+    let (turn, start) = (gpu.upload(&Array2::from_shape_fn((n, n), turn))?, uniform((n, 333), 1));
+    let expected = Array2::<T>::from_shape_fn(start.dim(), |(i, j)| start[[(i + links) % n, j]]);
+    for plan in every_plan(gpu) {
+        let end = (0..links).try_fold(plan.upload(&start)?, |x, _| plan.matmul(&turn, &x))?;
+        assert!(end.download()? == expected, "{:?}", plan.tuning().product);
     }
     Ok(())
 }

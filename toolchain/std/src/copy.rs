@@ -26,7 +26,8 @@ pub fn start<H: Tier, T: Pod, U: Pod>(target: Shared<U>, source: Global<T>) {
                 ($cache:literal) => {
                     asm!(
                         "{{ .reg .pred zeros; setp.ne.u32 zeros, {}, 0;",
-                        concat!("cp.async.", $cache, ".shared.global [{}], [{}], {}, zeros; }}"),
+                        concat!("cp.async.", $cache, ".shared.global.L2::128B"),
+                        "[{}], [{}], {}, zeros; }}",
                         in(reg32) u32::from(source.is_empty()),
                         in(reg32) crate::shared::address(target),
                         in(reg64) source.as_ptr(),

@@ -143,7 +143,8 @@ pub unsafe fn matmul_refused(
                 for left in thread::stride(0, thread::opaque(TILE), TILE / 2) {
                     let (half, partials) =
                         (Job { column: job.column + left, ..job }, partials.corner(0, left));
-                    tiled::multiply::<f32, Hopper, 64, 64>(half, factors, [a, b, c, partials]);
+                    let matrices = [a, b, c, partials];
+                    tiled::multiply::<f32, Hopper, 64, 64>(half, false, factors, matrices);
                     // The next half loads into what a slower warp may still be using.
                     thread::sync_threads();
                 }
