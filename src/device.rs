@@ -4,9 +4,6 @@ use crate::{Error, Level, PROGRAM, Result, Tuning, progress::Meter, queue::Queue
 use ferrowarp_host::{Context, Priority, Properties, Stream};
 use std::{iter, sync::Arc};
 
-/// A line of a device's caches.
-pub(crate) const LINE_BYTES: usize = 128;
-
 /// Roughly how many multiply-adds the simulator makes in a minute.
 const SIMULATED_PER_MINUTE: f64 = 6e9;
 

@@ -3,10 +3,10 @@
 use super::{Place, parts::Summary};
 use crate::{
     Device, Error, Operand, Real, Result,
-    device::LINE_BYTES,
     operand::Resident,
     spread::{self, Anywhere, Need},
 };
+use cuda_std::copy::LINE_BYTES;
 use ferrowarp_host::{Buffer, MatrixView};
 use ndarray::{Array2, ArrayView2, Ix2, s};
 use std::sync::OnceLock;

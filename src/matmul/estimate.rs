@@ -7,17 +7,16 @@ use super::ProductTuning;
 use ferrowarp_kernels::matmul::{Schedule, hopper::TILE};
 
 /// What adding up slices takes at the least, in a second kernel and in a cluster.
-const SUMMING: f64 = 2.3;
-const JOINING: f64 = 0.7;
+const SUMMING: f64 = 2.5;
+const JOINING: f64 = 0.75;
 /// What the split takes at the least besides its product.
-const PACKING: f64 = 2.6;
+const PACKING: f64 = 2.75;
 /// The bytes that move in a microsecond for each multiprocessor, from memory and from the L2 cache.
-const MEMORY_BANDWIDTH: f64 = 17.6e3;
-const CACHE_BANDWIDTH: f64 = 54e3;
-/// What a [`Task::straddling`] operand asks of the cache, beside another.
-const STRADDLING: f64 = 1.26;
-/// The elements that a multiprocessor writes in a microsecond, if they lie by columns.
-const SCATTERING: f64 = 1700.0;
+const MEMORY_BANDWIDTH: f64 = 19.2e3;
+const CACHE_BANDWIDTH: f64 = 62e3;
+/// The elements that a multiprocessor writes in a microsecond if they lie by columns: from one block,
+/// and from several.
+const SCATTERING: [f64; 2] = [670.0, 2800.0];
 
 /// How many times the slices of a product may fill the multiprocessors.
 const FILLS: [usize; 7] = [1, 2, 3, 4, 6, 9, 12];
@@ -33,8 +32,6 @@ pub(super) struct Task {
     pub shape: [usize; 3],
     /// The bytes of an element.
     pub size: usize,
-    /// Whether each operand runs along k, in rows that start anywhere in a line of the cache.
-    pub straddling: [bool; 2],
     /// Whether the rows of the result are not aligned to chunks.
     pub ragged: bool,
     /// Whether it is made as its transpose, so that the result lies by columns.
@@ -43,8 +40,8 @@ pub(super) struct Task {
 
 impl Task {
     pub fn t(self) -> Self {
-        let ([rows, columns, depth], [a, b]) = (self.shape, self.straddling);
-        Self { shape: [columns, rows, depth], straddling: [b, a], turned: !self.turned, ..self }
+        let [rows, columns, depth] = self.shape;
+        Self { shape: [columns, rows, depth], turned: !self.turned, ..self }
     }
 
     /// What the split costs besides its product. Some of what the packing writes stays in the cache.
@@ -171,15 +168,15 @@ impl Speed {
         let moving = from_memory((m + n) * k + m * n * if task.ragged { self.ragged } else { 1.0 });
         // Each column of tiles reads all of A, and each row all of B.
         let [down, across] = [0, 1].map(|i| task.shape[i].div_ceil(self.tile[i]) as f64);
-        let [a, b] = task.straddling.map(|straddles| if straddles { STRADDLING } else { 1.0 });
-        let loading = (across * m * a + down * n * b) * k * size / means.all(CACHE_BANDWIDTH);
+        let loading = (across * m + down * n) * k * size / means.all(CACHE_BANDWIDTH);
 
         let summing = match slices {
             0 => 0.0,
             _ if joined => JOINING,
             _ => SUMMING + from_memory(m * n * slices as f64 / (down * across)),
         };
-        let scattering = if task.turned { m * n / means.all(SCATTERING) } else { 0.0 };
+        let scattered = if task.turned { m * n } else { 0.0 };
+        let scattering = scattered / means.all(SCATTERING[usize::from(self.resident > 1)]);
         // The longest of the three hides most of the others.
         let powers = [computing, moving, loading].map(|time| (time * time) * (time * time));
         powers.iter().sum::<f64>().sqrt().sqrt() + summing + scattering

@@ -53,17 +53,12 @@ impl Queue<'_> {
     ) -> Result<()> {
         let (device, tuning) = (self.device.properties(), &self.device.tuning().product);
         // Beside other work, a cluster might wait long for multiprocessors that lie together.
-        let alone =
-            multiprocessors == device.multiprocessors && self.device.tier() == Level::Hopper;
-        let means = Means {
-            multiprocessors: multiprocessors.max(1),
-            cluster_blocks: if alone {
-                device.cluster_blocks.min(tuning.cluster_blocks)
-            } else {
-                1
-            },
-            workspace: true,
-        };
+        let alone = multiprocessors == device.multiprocessors;
+        let joins = alone && self.device.tier() == Level::Hopper;
+        let cluster_blocks =
+            if joins { device.cluster_blocks.min(tuning.cluster_blocks) } else { 1 };
+        let means =
+            Means { multiprocessors: multiprocessors.max(1), cluster_blocks, workspace: true };
         self.multiply(Product::new([alpha, beta], [a, b, c]), means)?;
         self.advance(a.rows(), a.columns(), b.columns())
     }

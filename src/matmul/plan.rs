@@ -65,16 +65,16 @@ const SPLIT: Speed = Speed {
     step: 32,
     resident: 1,
     cluster: 1,
-    rates: [596.0; 2],
-    overhead: 2.5,
-    ragged: 1.3,
+    rates: [556.0; 2],
+    overhead: 2.75,
+    ragged: 1.18,
 };
 const ROUGH_SPLIT: Speed = Speed { rates: [1000.0; 2], ..SPLIT };
 const MAPPED: Speed = Speed {
     tile: [CLUSTER * TILE, TILE],
     cluster: CLUSTER,
-    rates: [257.0 * CLUSTER as f64; 2],
-    overhead: 3.9,
+    rates: [245.0 * CLUSTER as f64; 2],
+    overhead: 3.45,
     ..SPLIT
 };
 pub(super) const HALF: Speed = Speed {
@@ -108,25 +108,26 @@ fn methods<T: Real, H: Tier>(rough: bool) -> Vec<(Method<T>, Speed)> {
     match (H::HOPPER, T::DOUBLE) {
         (true, true) => vec![
             (Method::Mapped, MAPPED),
-            double::<T, 64>(246.0, 3.6, 1.3),
-            double::<T, 32>(248.0, 2.0, 1.2),
-            tiled::<T, H, 32, 32>([138.0, 284.0], 2.1, 1.05),
-            tiled::<T, H, 16, 8>([105.0, 204.0], 1.2, 1.4),
+            double::<T, 64>(235.0, 3.6, 1.3),
+            double::<T, 32>(244.0, 1.8, 1.18),
+            tiled::<T, H, 32, 32>([138.0, 266.0], 2.4, 1.12),
+            tiled::<T, H, 32, 16>([113.0, 243.0], 1.7, 1.44),
+            tiled::<T, H, 16, 8>([99.0, 173.0], 1.3, 1.45),
         ],
         (true, false) => vec![
             (Method::Split, if rough { ROUGH_SPLIT } else { SPLIT }),
-            tiled::<T, H, 64, 64>([127.0, 189.0], 2.3, 1.7),
-            tiled::<T, H, 32, 32>([139.0, 277.0], 1.8, 1.7),
-            tiled::<T, H, 64, 32>([130.0, 241.0], 1.9, 2.0),
-            tiled::<T, H, 32, 16>([98.0, 135.0], 1.0, 2.4),
+            tiled::<T, H, 64, 64>([128.0, 191.0], 2.6, 1.63),
+            tiled::<T, H, 32, 32>([140.0, 276.0], 1.9, 1.66),
+            tiled::<T, H, 64, 32>([130.0, 237.0], 2.05, 1.9),
+            tiled::<T, H, 32, 16>([98.0, 137.0], 1.2, 2.24),
         ],
         (false, true) => vec![
-            tiled::<T, H, 32, 32>([60.0, 100.0], 2.8, 1.05),
-            tiled::<T, H, 32, 16>([45.0, 70.0], 2.1, 1.4),
+            tiled::<T, H, 32, 32>([60.0, 100.0], 2.8, 1.12),
+            tiled::<T, H, 32, 16>([45.0, 70.0], 2.1, 1.44),
         ],
         (false, false) => vec![
-            tiled::<T, H, 64, 64>([125.0, 190.0], 3.9, 1.7),
-            tiled::<T, H, 32, 16>([65.0, 128.0], 2.1, 2.4),
+            tiled::<T, H, 64, 64>([125.0, 190.0], 3.9, 1.63),
+            tiled::<T, H, 32, 16>([65.0, 128.0], 2.1, 2.24),
         ],
     }
 }

@@ -1,7 +1,7 @@
 //! A product that is yet to be made, and the ways to cut it in two.
 
 use super::estimate::Task;
-use crate::{Real, device::LINE_BYTES};
+use crate::Real;
 use cuda_std::hopper::Element;
 use ferrowarp_host::MatrixView;
 
@@ -40,17 +40,8 @@ impl<'a, T: Element> Product<'a, T> {
 
     /// What the time of the product depends on.
     pub fn task(self) -> Task {
-        let straddles = |lines: MatrixView<T>| {
-            let pitch = lines.strides()[0].unsigned_abs() * size_of::<T>();
-            lines.is_row_major() && !pitch.is_multiple_of(LINE_BYTES)
-        };
-        Task {
-            shape: self.shape(),
-            size: size_of::<T>(),
-            straddling: [self.a, self.b.t()].map(straddles),
-            ragged: !self.c.has_aligned_rows(),
-            turned: false,
-        }
+        let ragged = !self.c.has_aligned_rows();
+        Task { shape: self.shape(), size: size_of::<T>(), ragged, turned: false }
     }
 
     /// Two products that make this one, cut across the longest of the first `axes` of its shape,

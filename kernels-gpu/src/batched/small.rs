@@ -30,9 +30,6 @@ pub const NARROW_PANEL: usize = 4;
 /// warps, and those that wait for a load do no work.
 pub(super) const LEAD_BYTES: usize = 4 << 20;
 
-/// The bytes that one such request fetches.
-const LINE_BYTES: usize = 128;
-
 /// The lanes for a member whose padded order is `side`, with so many right-hand `sides`.
 pub const fn team_size<T: Real>(side: u32, sides: usize) -> u32 {
     // A lane has a chunk of each row, unless that leaves a quarter of a small team idle or spreads
@@ -146,7 +143,7 @@ impl<T: Real, H: Tier> Bench<T, H> {
             team.sync();
         }
         matrices.load::<H>(stack(a, [n, n], first, members), n);
-        let (len, line) = (n * n * room as u32, (LINE_BYTES / size_of::<T>()) as u32);
+        let (len, line) = (n * n * room as u32, (copy::LINE_BYTES / size_of::<T>()) as u32);
         let later = (first * (n * n) as usize) + LEAD_BYTES / size_of::<T>();
         if later + len as usize <= a.len() {
             for index in every(warp::lane() as u32 * line, len, warp::SIZE as u32 * line) {

@@ -10,7 +10,8 @@ const BAND: u32 = 8;
 ///
 /// The first jobs are whole tiles. The remaining tiles would leave much of the device idle, so
 /// each is cut along k into slices. A slice's sums go to a tile of a matrix of partial sums, and
-/// [`sum_slices`](super::sum_slices) adds those in a fixed order.
+/// [`sum_slices`](super::sum_slices) adds those in a fixed order. Where all tiles are cut, the
+/// clusters of [`matmul`](super::matmul) can do without both.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Schedule {

@@ -34,6 +34,7 @@ pub fn summing_threads<T: Real>(schedule: Schedule) -> usize {
     instances(T = [f32, f64], H = [Portable, Hopper]),
     instances(T = [Bf16], H = [Hopper]),
 )]
+#[allow(clippy::extra_unused_type_parameters, reason = "the attribute uses the tier")]
 pub unsafe fn sum_slices<T: Element, H: Tier>(
     factors: [<T as Element>::Sum; 2],
     c: Matrix<T>,

@@ -73,7 +73,11 @@ impl<T: Real, const TURNS: bool> Loader<T, TURNS> {
         let by_columns = !runs_along_rows(source);
         let (lines, len) = if by_columns { (source.t(), shape[0]) } else { (source, shape[1]) };
         let aligned = lines.has_aligned_rows() && lines.columns().is_multiple_of(T::CHUNK);
-        let by_chunks = aligned && (TURNS || !by_columns);
+        // Chunks are slow to copy from rows that start in the middle of a sector. In `f64`, single
+        // elements are then faster.
+        let pitch = lines.strides()[0].unsigned_abs() * size_of::<T>();
+        let on_sectors = (lines.as_ptr().addr() | pitch).is_multiple_of(copy::SECTOR_BYTES);
+        let by_chunks = aligned && if TURNS { !T::DOUBLE || on_sectors } else { !by_columns };
         let index = thread::rank() % threads * if by_chunks { T::CHUNK } else { 1 };
         let (line, place) = (index >> len.trailing_zeros(), index & (len - 1));
         let first @ [row, column] = if by_columns { [place, line] } else { [line, place] };
@@ -250,7 +254,7 @@ pub(super) fn prefetch<T: Real>(
     rank: usize,
     threads: usize,
 ) {
-    let across = columns * size_of::<T>() / 128;
+    let across = columns * size_of::<T>() / copy::LINE_BYTES;
     for index in thread::stride(rank, thread::opaque(rows * across), threads) {
         let (row, column) = (index / across, index % across * (columns / across));
         if matrix.contains(row, column) {

@@ -35,7 +35,7 @@ impl TileShape {
         // On the portable tier the next tiles take registers too.
         let resident = match HELD * if on_tensor_cores { 8 } else { size_of::<T>() } {
             _ if T::DOUBLE && !H::HOPPER => 2,
-            ..=128 => 4,
+            ..=64 => 4,
             _ => 3,
         };
         // A small tile is done with a step sooner, so it takes deeper ones.
@@ -79,8 +79,7 @@ impl TileShape {
     instances(T = [f32], H = [Portable, Hopper], ROWS = [64], HELD = [64]),
     instances(T = [f32], H = [Hopper], ROWS = [32, 64], HELD = [32]),
     instances(T = [f32], H = [Portable, Hopper], ROWS = [32], HELD = [16]),
-    instances(T = [f64], H = [Portable, Hopper], ROWS = [32], HELD = [32]),
-    instances(T = [f64], H = [Portable], ROWS = [32], HELD = [16]),
+    instances(T = [f64], H = [Portable, Hopper], ROWS = [32], HELD = [16, 32]),
     instances(T = [f64], H = [Hopper], ROWS = [16], HELD = [8]),
 )]
 pub unsafe fn matmul<T: Real, H: Tier, const ROWS: usize, const HELD: usize>(

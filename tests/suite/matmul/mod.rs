@@ -54,7 +54,7 @@ fn forced(gpu: &Device, kernel: usize, slices: usize) -> Device {
 /// The device with each of its kernels in turn: on whole tiles, on slices that a second kernel adds
 /// up, and on slices that clusters do.
 fn every_plan(gpu: &Device) -> impl Iterator<Item = Device> {
-    let (kernels, joining) = if gpu.tier() == Level::Hopper { (5, 1..5) } else { (2, 0..0) };
+    let (kernels, joining) = if gpu.tier() == Level::Hopper { (6, 1..6) } else { (2, 0..0) };
     let apart = (0..kernels).flat_map(|kernel| [[kernel, 1, 1], [kernel, 3, 1]]);
     apart.chain(joining.map(|kernel| [kernel, 3, 3])).map(|[kernel, slices, cluster_blocks]| {
         tuned(gpu, ProductTuning { cluster_blocks, ..forced(gpu, kernel, slices).tuning().product })
@@ -63,6 +63,11 @@ fn every_plan(gpu: &Device) -> impl Iterator<Item = Device> {
 
 fn operands<T: Real>([m, n, k]: [usize; 3], layout: [bool; 2]) -> [Array2<T>; 2] {
     [uniform((m, k).set_f(layout[0]), 1), uniform((k, n).set_f(layout[1]), 2)]
+}
+
+/// Small integers, whose products and sums are exact.
+fn integers<T: Real>(uniform: &Array2<T>) -> Array2<T> {
+    uniform.mapv(|x| T::from_f64((8.0 * x.to_f64()).round()))
 }
 
 fn check<T: Real>(gpu: &Device, shape: [usize; 3], layout: [bool; 2]) -> Outcome {
@@ -188,11 +193,10 @@ fn clusters_of_every_size_add_up_their_slices<T: Real>(gpu: &Device) -> Outcome 
     let gpu = private(gpu)?;
     for slices in 2..=gpu.properties().cluster_blocks {
         let shape @ [m, n, _] = [70, 45, 32 * slices - 5];
-        let ([a, b], old) = (operands::<T>(shape, LAYOUTS[slices % 4]), uniform::<T, _>((m, n), 3));
+        let [a, b] = operands::<T>(shape, LAYOUTS[slices % 4]).each_ref().map(integers);
+        let old = integers(&uniform::<T, _>((m, n), 3));
         let (x, y) = (gpu.upload(&a)?, gpu.upload(&b)?);
-        for kernel in [3, 4] {
-            // Without tensor maps, `f64` has one kernel less.
-            let kernel = kernel - usize::from(T::DOUBLE);
+        for kernel in 2..5 {
             let mut c = gpu.upload(&old)?;
             gpu.synchronize()?;
             gpu.context().take_peak_memory()?;
@@ -200,8 +204,7 @@ fn clusters_of_every_size_add_up_their_slices<T: Real>(gpu: &Device) -> Outcome 
             let arrays = (a.len() + b.len() + m * n) * size_of::<T>();
             let joined = gpu.context().take_peak_memory()? <= arrays + 4096;
             assert_eq!(joined, gpu.tier() == Level::Hopper, "{slices} slices");
-            let expected = widen(&old) - product(&a, &b);
-            assert!(distance(&c.download()?, &expected) < 8.0, "{slices} slices");
+            assert!(widen(&c.download()?) == widen(&old) - product(&a, &b), "{slices} slices");
         }
     }
     Ok(())
@@ -265,7 +268,6 @@ fn short_memory_takes_a_leaner_path<T: Real>(gpu: &Device) -> Outcome {
 /// Shallow updates of a large matrix keep the most accesses queued, which is when a stage that is
 /// released too early gets overwritten.
 fn updates_at_the_speed_of_memory_lose_no_term<T: Real>(gpu: &Device) -> Outcome {
-    let integers = |x: &Array2<T>| x.mapv(|x| T::from_f64((8.0 * x.to_f64()).round()));
     for (plan, depth) in [(0, 128), (0, 256), (1, 256)] {
         let [a, b] = operands::<T>([6144, 6144, depth], LAYOUTS[0]).each_ref().map(integers);
         let (a, b) = (gpu.upload(&a)?, gpu.upload(&b)?);

@@ -11,6 +11,12 @@ use core::arch::asm;
 #[cfg(not(target_os = "cuda"))]
 use ferrowarp_simulator::copy as simulator;
 
+/// The bytes in a line of the caches. A copy or a [`prefetch`] brings all of one into the L2 cache.
+pub const LINE_BYTES: usize = 128;
+
+/// The bytes that move between the caches at a time.
+pub const SECTOR_BYTES: usize = 32;
+
 /// Starts copying `source`, or zeros if it is empty, to the first element of `target`. That is 4, 8
 /// or 16 bytes long, and both are aligned to that.
 #[inline]
